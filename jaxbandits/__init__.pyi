@@ -17,12 +17,7 @@ from .arms.discrete import Poisson as Poisson
 from .arms.discrete import ScaledBernoulli as ScaledBernoulli
 from .arms.empirical import Empirical as Empirical
 from .arms.moments import moment as moment
-from .confidence import confidence_sequence as confidence_sequence
-from .divergences import klinf as klinf
-from .divergences import klinf_solution as klinf_solution
-from .divergences import klinf_upper as klinf_upper
-from .divergences import klinf_upper_solution as klinf_upper_solution
-from .divergences import lower_bound as lower_bound
+from .engine.recording import record_indices as record_indices
 from .engine.result import Estimate as Estimate
 from .engine.result import Result as Result
 from .engine.simulation import simulate as simulate
@@ -55,6 +50,11 @@ from .policies.ucb import MOSS as MOSS
 from .policies.ucb import UCB as UCB
 from .policies.ucb import UCBV as UCBV
 from .policies.ucb import UCBTuned as UCBTuned
-from .recording import record_indices as record_indices
 from .sweeps.api import load as load
 from .sweeps.api import sweep as sweep
+from .theory.confidence import confidence_sequence as confidence_sequence
+from .theory.divergences import klinf as klinf
+from .theory.divergences import klinf_solution as klinf_solution
+from .theory.divergences import klinf_upper as klinf_upper
+from .theory.divergences import klinf_upper_solution as klinf_upper_solution
+from .theory.divergences import lower_bound as lower_bound

@@ -12,9 +12,9 @@ from . import inputs
 from .table import decimals_for, print_table
 
 if TYPE_CHECKING:
-    from ..comparison import Average
     from ..engine.job import Job
     from ..files.tables import InstanceGroup
+    from .comparison import Average
 
 DEFAULT_POLICIES = {
     "step": ("ExploreThenCommit", "EpsilonGreedy", "UCB", "KLUCB", "IMED", "Thompson"),
@@ -68,7 +68,7 @@ def compare(
       jaxbandits compare --data tests.csv --instance test --arm headline \\
                          --successes clicks --trials impressions
     """
-    from .. import comparison
+    from . import comparison
 
     if len(texts) > MAX_POLICIES:
         raise ValueError(f"that is {len(texts)} policies, and the limit is {MAX_POLICIES}")
@@ -117,8 +117,8 @@ def _list_arms(groups: "list[InstanceGroup]", instances: int) -> None:
 def _play(jobs: "dict[str, list[Job]]") -> "dict[str, Average]":
     from tqdm import tqdm
 
-    from ..comparison import averages
     from ..engine.progress import reporting
+    from .comparison import averages
 
     total = sum(job.size * job.horizon for group in jobs.values() for job in group)
     pause = 0.1 if sys.stderr.isatty() else 10  # a log file keeps every update

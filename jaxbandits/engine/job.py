@@ -9,9 +9,8 @@ import jax
 import numpy as np
 
 from ..arms.base import Arms, require_arms
-from ..grid import position_in, split_cells
 from ..numerics.streams import Words, key_words
-from ..parameters import as_count, batch_shape, check, is_traced
+from ..parameters import as_count, batch_shape, check, is_traced, position_in, split_cells
 from ..policies.base import Policy
 from .leap_rules import require_leaps
 from .run import Setting

@@ -12,9 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..arms.base import Arms
-from ..grid import map_cells
 from ..numerics import backend
-from ..parameters import in_trace, is_valid
+from ..parameters import in_trace, is_valid, map_cells
 from ..policies.base import Policy
 from . import tiles
 from .driver import Report, drive

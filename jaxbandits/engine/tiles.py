@@ -12,10 +12,9 @@ import numpy as np
 from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from ..grid import split_cells
 from ..numerics import backend
 from ..numerics.streams import Words, word
-from ..parameters import batch_shape
+from ..parameters import batch_shape, split_cells
 from ..policies.base import Learner
 from . import leaps
 from . import run as one

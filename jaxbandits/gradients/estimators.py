@@ -13,9 +13,8 @@ from ..arms.base import Arms
 from ..arms.empirical import Empirical
 from ..engine.job import Job
 from ..engine.simulation import simulate
-from ..grid import map_cells
 from ..numerics.streams import as_key
-from ..parameters import Parametrised, leaf_batch, parameter
+from ..parameters import Parametrised, leaf_batch, map_cells, parameter
 from ..policies.base import Policy
 from ..policies.greedy import Dithering
 from .choices import scored_part

@@ -19,11 +19,10 @@ from ..arms.base import Arms
 from ..arms.continuous import Gaussian
 from ..arms.discrete import Bernoulli
 from ..engine.job import Job
-from ..grid import map_cells
 from ..models.one_parameter import OneParameter
 from ..numerics.streams import Stream, word
 from ..numerics.tally import Spread, Sum, Tally
-from ..parameters import batch_shape, is_valid
+from ..parameters import batch_shape, is_valid, map_cells
 from ..policies.base import Policy, Round
 from ..policies.explore_first import ExploreThenCommit, RoundRobin
 from ..policies.greedy import Dithering

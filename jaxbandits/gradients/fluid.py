@@ -13,9 +13,8 @@ from jaxtyping import Array, Float
 from ..arms.base import Arms
 from ..arms.moments import moment
 from ..engine.job import Job
-from ..grid import map_cells
 from ..models.one_parameter import OneParameter
-from ..parameters import as_count, is_valid
+from ..parameters import as_count, is_valid, map_cells
 from ..policies.base import Policy
 from ..policies.greedy import Greedy
 from ..policies.imed import IMED

@@ -20,11 +20,10 @@ from ..engine import run as one
 from ..engine.driver import cores, in_threads
 from ..engine.job import Job
 from ..engine.tiles import choose_tiling, on_tile
-from ..grid import position_in, split_cells
 from ..numerics import backend
 from ..numerics.selection import pick
 from ..numerics.streams import Stream, Words
-from ..parameters import batch_shape, in_trace
+from ..parameters import batch_shape, in_trace, position_in, split_cells
 from ..policies.base import Learner, Round
 from . import choices
 from .coordinates import with_leaves

@@ -12,9 +12,8 @@ from jax import Array
 from ..engine.driver import drive
 from ..engine.job import Job
 from ..engine.simulation import simulate
-from ..grid import map_cells
 from ..numerics.streams import Words, as_key, threefry, word
-from ..parameters import Domain, Spec, batch_shape, in_trace, is_valid, leaf_batch
+from ..parameters import Domain, Spec, batch_shape, in_trace, is_valid, leaf_batch, map_cells
 from .coordinates import moved, own_unit, pace, specs_of, with_leaves
 
 WIDTH = 0.1

@@ -1,10 +1,18 @@
-"""What the numerics need to know of the device they are compiled for."""
+"""What the numerics know of the device that they are compiled for.
+
+Policies, models and arms never import this. They call the numerics, which do.
+"""
+
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-CPU = "cpu"
+KERNEL = "kernel"  # a fused GPU kernel, in which each thread plays one run
+
+# `with compiling_for("gpu"):` sets the target, and JAX keeps the traces of each target apart.
+compiling_for: Any = jax.make_user_context(None)
 
 
 def devices() -> list[jax.Device]:
@@ -13,8 +21,13 @@ def devices() -> list[jax.Device]:
     return [chosen] if isinstance(chosen, jax.Device) else jax.local_devices(backend=chosen)
 
 
+def target() -> str:
+    """A platform's name, or `KERNEL`."""
+    return compiling_for.value or devices()[0].platform
+
+
 def on_cpu() -> bool:
-    return devices()[0].platform == CPU
+    return target() == "cpu"
 
 
 def compiler_options(on_cpu: bool) -> dict[str, int] | None:

@@ -69,4 +69,4 @@ def _ratio_of_uniforms(
         accepted = (count >= 0) & (count <= most) & (2 * jnp.log(u) <= log_mass(count) - peak)
         return jnp.where(accepted, count, jnp.nan)
 
-    return first_accepted(attempt, stream, 128, always_loop=True)  # each fails at most 72%
+    return first_accepted(attempt, stream, 128)  # each fails at most 72%

@@ -12,9 +12,7 @@ from .elementary import normal_quantile, polynomial
 from .streams import Stream
 
 
-def first_accepted(
-    attempt: Callable[[Stream], Array], stream: Stream, attempts: int, always_loop: bool = False
-) -> Array:
+def first_accepted(attempt: Callable[[Stream], Array], stream: Stream, attempts: int) -> Array:
     """Each entry's first attempt that is not NaN. `attempts` must make failure negligible."""
     if attempts > stream.span:
         raise ValueError("this stream has been split too often to sample from")
@@ -25,8 +23,6 @@ def first_accepted(
     attempt = jax.jit(attempt)  # traced once, however often it is called
     # Skipping nothing gives the stream the types that it has in `retry`, so they share the trace.
     pending = jnp.full_like(jax.eval_shape(attempt, stream.skip(0)), jnp.nan)
-    if not (on_cpu() or always_loop):  # the host would wait to learn whether to go on
-        return lax.fori_loop(0, attempts, retry, pending, unroll=True)
     return lax.while_loop(
         lambda loop: (loop[0] < attempts) & jnp.isnan(loop[1]).any(),
         lambda loop: (loop[0] + 1, retry(*loop)),

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from ..recording import Recording
+from ..engine.recording import Recording
 from .style import BAND_ALPHA, line_style, literal, new_axes
 
 

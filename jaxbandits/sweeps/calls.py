@@ -13,9 +13,8 @@ import numpy as np
 import jaxbandits as jb
 
 from ..files.policy_text import parse_policy
-from ..grid import split_cells
 from ..models.base import Model
-from ..parameters import Spec, batch_shape, leaf_batch, leaf_specs
+from ..parameters import Spec, batch_shape, leaf_batch, leaf_specs, split_cells
 from ..policies.base import Policy
 from ..policies.thompson import Thompson
 from .axes import Axis, Choice, Term, alternatives, constant, listing, numbers_in, numeric, plain

@@ -12,8 +12,7 @@ import numpy as np
 from jax import Array
 
 from ..arms.base import Arms, require_arms
-from ..grid import map_cells
-from ..parameters import Constraint, Domain, as_floats, check, is_traced, is_valid
+from ..parameters import Constraint, Domain, as_floats, check, is_traced, is_valid, map_cells
 
 COUNT = Domain(1, whole=True)
 

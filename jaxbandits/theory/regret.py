@@ -14,13 +14,13 @@ from ..arms.base import Arms
 from ..arms.continuous import Gaussian
 from ..arms.discrete import Bernoulli
 from ..arms.moments import moment
-from ..divergences import klinf, lower_bound
 from ..models.base import Model, require_model
 from ..models.nonparametric import MomentBound
 from ..numerics import kl
 from ..parameters import PROBABILITY, Parameter
 from ..policies.explore_first import ExploreThenCommit
 from .assumptions import COUNT, assume, gaps_of, inside, require_pair, statement, unit_gaps_of
+from .divergences import klinf, lower_bound
 
 _SPLITS = np.arange(1, 128) / 128  # where between an arm's mean and the best the proof may cut
 

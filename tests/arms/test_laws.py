@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import jaxbandits as jb
-from jaxbandits.numerics.streams import Stream, key_words
+from jaxbandits.numerics.streams import Stream
 from tests.support import assert_within_error
 
 DRAWS = 200_000
@@ -135,13 +135,3 @@ def test_instances_of_empirical_and_mixed_arms_keep_their_own_rewards():
 def test_gaps_of_tied_arms_have_a_finite_gradient():
     gradient = jax.grad(lambda p: jb.Bernoulli(p).gaps[2])(jnp.array([0.5, 0.5, 0.1]))
     assert gradient.tolist() == [0.5, 0.5, -1]
-
-
-def test_sampling_without_a_host_loop_draws_the_same(monkeypatch):
-    def draw():
-        stream = Stream(key_words(3), jnp.arange(2000))
-        return jax.jit(lambda: jb.Beta([1], [0.7]).draw(0, stream))()
-
-    looped = draw()
-    monkeypatch.setattr("jaxbandits.numerics.samplers.on_cpu", lambda: False)
-    np.testing.assert_allclose(draw(), looped, rtol=1e-4)

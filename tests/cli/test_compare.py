@@ -9,8 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 import jaxbandits as jb
-from jaxbandits import comparison
-from jaxbandits.cli import main
+from jaxbandits.cli import comparison, main
 
 SMALL = ("--horizon", "1e2", "--runs", "64")
 

@@ -13,6 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from .shortcuts import drop_stale_shortcuts
+
 Parameter: TypeAlias = Any
 """Given as a number, a list or an array; read back as a floating-point JAX array."""
 
@@ -99,6 +101,10 @@ class Parametrised(eqx.Module):
     def constraints(self) -> Iterator[Constraint]:
         """Conditions beyond each parameter's own domain."""
         yield from ()
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        drop_stale_shortcuts(cls)
 
     def __check_init__(self) -> None:
         with jax.ensure_compile_time_eval():

@@ -10,18 +10,18 @@ from typing import Any, NamedTuple
 import equinox as eqx
 import numpy as np
 
-from . import models
-from .arms.discrete import Bernoulli
-from .divergences import lower_bound
-from .engine.driver import Report, cores, in_threads
-from .engine.job import Job
-from .engine.result import Estimate
-from .engine.simulation import perform
-from .files.rescaling import assumes_unit_range, reward_range
-from .files.tables import InstanceGroup
-from .grid import split_cells
-from .policies.base import Policy
-from .policies.rescaled import Rescaled
+from .. import models
+from ..arms.discrete import Bernoulli
+from ..engine.driver import Report, cores, in_threads
+from ..engine.job import Job
+from ..engine.result import Estimate
+from ..engine.simulation import perform
+from ..files.rescaling import assumes_unit_range, reward_range
+from ..files.tables import InstanceGroup
+from ..parameters import split_cells
+from ..policies.base import Policy
+from ..policies.rescaled import Rescaled
+from ..theory.divergences import lower_bound
 
 MAX_RUNS = 10**8  # of all policies and instances together; each keeps its final regret
 PART_VALUES = 2**22  # saved regrets and pulls that one thread holds at a time

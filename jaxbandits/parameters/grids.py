@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .parameters import batch_shape, is_traced, leaf_batch, leaf_specs
+from .declaring import batch_shape, is_traced, leaf_batch, leaf_specs
 
 
 def split_cells(tree: Any, shape: tuple[int, ...], cells: Any) -> tuple[Any, Any]:

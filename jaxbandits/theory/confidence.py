@@ -8,11 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from .arms.base import Arms
-from .arms.quadrature import Atoms
+from ..arms.base import Arms
+from ..arms.quadrature import Atoms
+from ..models.base import Model, Solution, require_model
+from ..parameters import Constraint, Domain, as_floats, is_traced, is_valid
 from .divergences import Query, checked_query, in_tiles, reported
-from .models.base import Model, Solution, require_model
-from .parameters import Constraint, Domain, as_floats, is_traced, is_valid
 
 _NAME = "confidence_sequence"
 _CHANCES = Domain(0, 1, open=True)

@@ -11,19 +11,19 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from .arms.base import Arms, Support, require_arms
-from .arms.quadrature import Atoms, over_laws
-from .grid import split_cells
-from .models.base import Model, Solution, require_model
-from .models.nonparametric import Nonparametric
-from .numerics.backend import on_cpu
-from .parameters import (
+from ..arms.base import Arms, Support, require_arms
+from ..arms.quadrature import Atoms, over_laws
+from ..models.base import Model, Solution, require_model
+from ..models.nonparametric import Nonparametric
+from ..numerics.backend import on_cpu
+from ..parameters import (
     Constraint,
     as_floats,
     batch_shape,
     is_traced,
     is_valid,
     parameter,
+    split_cells,
 )
 
 

@@ -9,20 +9,20 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from . import models
-from .arms.base import Arms
-from .engine.simulation import simulate
-from .models.one_parameter import OneParameter
-from .numerics.streams import Stream, key_words
-from .parameters import as_count, batch_shape, is_traced
-from .policies.base import Memory, Policy, Round
-from .policies.bayes_ucb import BayesUCB
-from .policies.elimination import SuccessiveElimination
-from .policies.imed import IMED
-from .policies.index import IndexPolicy, Stats
-from .policies.klucb import KLUCB
-from .policies.rescaled import Rescaled
-from .policies.robust import RobustUCB
+from .. import models
+from ..arms.base import Arms
+from ..models.one_parameter import OneParameter
+from ..numerics.streams import Stream, key_words
+from ..parameters import as_count, batch_shape, is_traced
+from ..policies.base import Memory, Policy, Round
+from ..policies.bayes_ucb import BayesUCB
+from ..policies.elimination import SuccessiveElimination
+from ..policies.imed import IMED
+from ..policies.index import IndexPolicy, Stats
+from ..policies.klucb import KLUCB
+from ..policies.rescaled import Rescaled
+from ..policies.robust import RobustUCB
+from .simulation import simulate
 
 MAX_CELLS = 20_000_000  # rounds times arms
 _RECORDABLE = (IndexPolicy, KLUCB, IMED, RobustUCB, SuccessiveElimination)

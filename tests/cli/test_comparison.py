@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import jaxbandits as jb
-from jaxbandits import comparison
+from jaxbandits.cli import comparison
 from jaxbandits.files.tables import InstanceGroup
 from tests.support import assert_within_error
 

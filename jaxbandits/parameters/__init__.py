@@ -1,0 +1,27 @@
+"""The numbers in policies, arms and models: how they are declared, checked, named and gridded."""
+
+from .declaring import (
+    NON_NEGATIVE,
+    POSITIVE,
+    PROBABILITY,
+    REAL,
+    Constraint,
+    Domain,
+    Group,
+    Parameter,
+    Parametrised,
+    Spec,
+    as_count,
+    as_floats,
+    batch_shape,
+    check,
+    in_trace,
+    is_traced,
+    is_valid,
+    leaf_batch,
+    leaf_specs,
+    parameter,
+)
+from .grids import map_cells, position_in, split_cells
+from .paths import by_path, specs_by_path, with_values
+from .shortcuts import stands_for

@@ -1,0 +1,24 @@
+"""Addressing parameters by path, such as "alpha", "prior[0]" and "model.std"."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+
+from .declaring import Spec, leaf_specs
+
+
+def by_path(tree: Any) -> dict[str, Any]:
+    """Each leaf of `tree` under its path, in the order of the leaves."""
+    leaves = jax.tree.leaves_with_path(tree)
+    return {jax.tree_util.keystr(path).lstrip("."): leaf for path, leaf in leaves}
+
+
+def specs_by_path(tree: Any) -> dict[str, Spec]:
+    return dict(zip(by_path(tree), leaf_specs(tree), strict=True))
+
+
+def with_values(tree: Any, values: Mapping[str, Any]) -> Any:
+    """`tree` with new leaves at some paths. Nothing is checked."""
+    leaves = [values.get(path, leaf) for path, leaf in by_path(tree).items()]
+    return jax.tree.unflatten(jax.tree.structure(tree), leaves)
