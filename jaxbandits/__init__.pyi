@@ -18,7 +18,7 @@ from .arms.discrete import ScaledBernoulli as ScaledBernoulli
 from .arms.empirical import Empirical as Empirical
 from .arms.moments import moment as moment
 from .engine.recording import record_indices as record_indices
-from .engine.result import Estimate as Estimate
+from .numerics.estimates import Estimate as Estimate
 from .engine.result import Result as Result
 from .engine.simulation import simulate as simulate
 from .gradients.exact import exact_regret as exact_regret
@@ -41,7 +41,8 @@ from .policies.imed import IMED as IMED
 from .policies.index import IndexPolicy as IndexPolicy
 from .policies.index import Stats as Stats
 from .policies.klucb import KLUCB as KLUCB
-from .policies.rescaled import Rescaled as Rescaled
+from .policies.wrapper import Rescaled as Rescaled
+from .policies.wrapper import Wrapper as Wrapper
 from .policies.robust import RobustUCB as RobustUCB
 from .policies.softmax import Boltzmann as Boltzmann
 from .policies.softmax import SoftElim as SoftElim

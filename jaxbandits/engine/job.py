@@ -1,33 +1,37 @@
-"""A checked request for runs, and its lanes."""
+"""A checked request for runs, and its lanes. A lane is one run of one cell of the grid."""
 
+import contextlib
 import dataclasses
 import functools
 import math
 from typing import Any, NamedTuple
 
+import equinox as eqx
 import jax
 import numpy as np
 
-from ..arms.base import Arms, require_arms
+from ..arms.base import Arms, Sampler, require_arms
+from ..numerics import programs
 from ..numerics.streams import Words, key_words
-from ..parameters import as_count, batch_shape, check, is_traced, position_in, split_cells
+from ..parameters import as_count, batch_shape, check, in_trace, is_traced, position_in, split_cells
 from ..policies.base import Policy
-from .leap_rules import require_leaps
-from .run import Setting
-from .tiles import Lanes
+from .leaps import Leaps
+from .outcomes import Observe, Outcomes
+from .run import Observer, Report, Setting, Way
+from .steps import Rounds, Stretches
+from .survey import Survey, survey
 
 MAX_HORIZON = {"step": 2**31 - 1, "leap": 10**12}
 MAX_RESULT_BYTES = 16 * 2**30
+ENGINES = ("auto", "xla", "kernel")
 
 
-class Outcome(NamedTuple):
-    """What the lanes produced, each field with one leading axis over them."""
+class Lanes(NamedTuple):
+    """The inputs of some lanes, with an entry for each."""
 
-    regret: Any
-    reward: Any
-    pulls: Any
-    unconverged: Any
-    trace: Any
+    own: Setting  # the leaves that differ between lanes
+    instance: Any
+    run: Any
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,7 +39,7 @@ class Job:
     """Lanes are numbered row-major over (*shape, runs).
 
     A caller that splits its work sets `instances`, the number of each instance of the arms in
-    row-major order, and `first_run`, so that every part meets the luck it would in the whole.
+    row-major order, so that every part meets the luck it would in the whole.
     """
 
     policy: Policy
@@ -44,10 +48,11 @@ class Job:
     runs: int
     key: Words
     save_at: np.ndarray
-    trace: bool = False
+    observer: Observer
     instances: np.ndarray | None = None
-    first_run: int = 0
     method: str = "step"
+    engine: str = "auto"
+    given: Any = None  # an array for the observer, with a row for each lane
 
     @staticmethod
     def checked(
@@ -59,39 +64,30 @@ class Job:
         key: Any = 0,
         save_at: Any = None,
         trace: bool = False,
+        observe: Observe = None,
         instances: np.ndarray | None = None,
-        first_run: int = 0,
         method: str = "step",
+        engine: str = "auto",
     ) -> "Job":
-        if not isinstance(policy, Policy):
-            raise TypeError(f"policy must be a policy such as UCB(), not {policy!r}")
-        require_arms(arms)
-        horizon, runs = as_count(horizon, "horizon"), as_count(runs, "runs")
-        if method not in MAX_HORIZON:
-            raise ValueError(f'method must be "step" or "leap", not {method!r}')
-        if horizon > MAX_HORIZON[method]:
-            raise ValueError(
-                f"horizon must be at most {MAX_HORIZON['step']:,} to step, and "
-                f'{MAX_HORIZON["leap"]:,} with method="leap", not {horizon:,}'
-            )
-        if method == "leap":
-            require_leaps(policy, arms)
-            if trace:
-                raise ValueError('method="leap" skips rounds, so it cannot be used with trace=True')
+        require_pair(policy, arms)
+        horizon, runs = as_horizon(horizon, method), as_count(runs, "runs")
+        if engine not in ENGINES:
+            raise ValueError(f'engine must be "auto", "xla" or "kernel", not {engine!r}')
+        if method == "leap" and not arms.are_coins:
+            raise ValueError(f'method="leap" needs Bernoulli arms, not {type(arms).__name__}')
+        if method == "leap" and trace:
+            raise ValueError('method="leap" skips rounds, so it cannot be used with trace=True')
         rounds = default_rounds(horizon) if save_at is None else _listed_rounds(save_at, horizon)
-        job = Job(
-            policy, arms, horizon, runs, key_words(key), rounds, trace, instances, first_run, method
-        )
-        if job.result_bytes > MAX_RESULT_BYTES:
+        observer, key = Outcomes.checked(observe, trace), key_words(key)
+        job = Job(policy, arms, horizon, runs, key, rounds, observer, instances, method, engine)
+        if method == "leap" and in_trace((policy, arms, key)):
+            raise ValueError('method="leap" needs 64-bit types, so call it outside jit and vmap')
+        if (size := job.size * job.lane_bytes) > MAX_RESULT_BYTES:
             raise ValueError(
-                f"the result would take {job.result_bytes / 2**30:,.1f} GiB, and the limit is "
+                f"the result would take {size / 2**30:,.1f} GiB, and the limit is "
                 f"{MAX_RESULT_BYTES // 2**30} GiB; ask for fewer runs or saved rounds"
-                + (", or drop trace=True" if trace else "")
+                + (", or drop trace=True" if trace else ", or observe less" if observe else "")
             )
-        if not is_traced((policy, arms)):
-            check((policy, arms))
-            for need in policy.requirements(arms.hull):
-                need.enforce()
         return job
 
     @functools.cached_property
@@ -104,40 +100,113 @@ class Job:
         return math.prod(self.shape) * self.runs
 
     @property
-    def result_bytes(self) -> int:
-        pairs = len(self.save_at) + self.arms.n_arms + self.horizon * self.trace
-        return self.size * 8 * pairs
+    def stops(self) -> np.ndarray:
+        """The rounds at which the observer reports."""
+        return np.arange(1, self.horizon + 1) if self.observer.traces else self.save_at
+
+    def precision(self) -> contextlib.AbstractContextManager[Any]:
+        """The context in which it is traced and played."""
+        return jax.enable_x64(self.method == "leap" or self._x64)
+
+    @functools.cached_property
+    def _x64(self) -> bool:
+        return bool(jax.enable_x64.value)
 
     @property
-    def stops(self) -> np.ndarray:
-        """The rounds at which the engine takes a snapshot."""
-        return np.arange(1, self.horizon + 1) if self.trace else self.save_at
+    def rounds(self) -> Any:
+        """The type that counts its rounds."""
+        return np.int64 if self.method == "leap" else np.int32
 
+    @property
+    def horizon_given(self) -> Any:
+        """A learner takes its horizon as an array, so a new horizon does not recompile it."""
+        return np.asarray(self.horizon, self.rounds) if self.policy.steps_as_learner else self.horizon
 
-class LaneSource:
-    """Cuts a job's parameters into lanes."""
+    @functools.cached_property
+    def _surveyed(self) -> tuple[Setting, Survey]:
+        sampler, means, gaps = _prepare(self.arms)
+        blocks = self.policy.takes_blocks and not self.observer.takes_notes
+        way: Way = Leaps(means) if self.method == "leap" else Stretches() if blocks else Rounds()
+        setting = Setting(self.policy, sampler, gaps, self.observer, way)
+        if self.method == "leap":
+            setting = jax.tree.map(_widened, setting)
+        given = None if self.given is None else jax.ShapeDtypeStruct(self.given.shape[1:], self.given.dtype)
+        with self.precision():
+            found = survey(dataclasses.replace(setting, given=given), self.horizon_given)
+        return dataclasses.replace(setting, keeps=found.keeps), found
 
-    def __init__(self, job: Job) -> None:
-        self.job, self.shape = job, job.shape
-        self.setting = Setting.of(job.policy, job.arms, job.method == "leap")
-        if self.setting.leaps:
-            self.setting = jax.tree.map(lambda leaf: np.asarray(leaf, np.float64), self.setting)
-        self._arms_shape = batch_shape(job.arms)
-        self.shared = split_cells(self.setting, self.shape, 0)[1]
+    @property
+    def survey(self) -> Survey:
+        return self._surveyed[1]
+
+    @property
+    def shared(self) -> Setting:
+        """The leaves that all lanes have in common."""
+        return split_cells(self._surveyed[0], self.shape, 0)[1]
 
     def take(self, numbers: np.ndarray, count: int) -> Lanes:
         """The lanes with these numbers, and the last of them again until there are `count`."""
-        job = self.job
-        cells, run = np.divmod(numbers.take(np.arange(count), mode="clip"), job.runs)
-        instance = position_in(self._arms_shape, self.shape, cells)
-        if job.instances is not None:
-            instance = np.ravel(job.instances)[instance]
-        own = split_cells(self.setting, self.shape, cells)[0] if self.shape else self._nothing
-        return Lanes(own, instance.astype(np.uint32), (run + job.first_run).astype(np.uint32))
+        numbers = numbers.take(np.arange(count), mode="clip")
+        cells, run = np.divmod(numbers, self.runs)
+        instance = position_in(batch_shape(self.arms), self.shape, cells)
+        if self.instances is not None:
+            instance = np.ravel(self.instances)[instance]
+        own = split_cells(self._surveyed[0], self.shape, cells)[0]
+        if self.given is not None:
+            own = dataclasses.replace(own, given=self.given[numbers])
+        return Lanes(own, instance.astype(np.uint32), run.astype(np.uint32))
 
-    @functools.cached_property
-    def _nothing(self) -> Any:
-        return split_cells(self.setting, (), 0)[0]
+    def room(self, lanes: int, make: Any = np.zeros) -> Any:
+        """Arrays for the reports of so many lanes. Counts are int64, whose sums never wrap."""
+        floats = {np.dtype(float): np.float64 if self._x64 else np.float32}
+        counts = floats | {np.dtype(np.int32): np.int64}
+
+        def part(like: Any, types: dict[Any, Any], *rows: int) -> Any:
+            return jax.tree.map(
+                lambda x: make((lanes, *rows, *x.shape), types.get(x.dtype, x.dtype)), like
+            )
+
+        saved, traced, final = self.survey.report
+        every = part(traced, floats, self.horizon)
+        return Report(part(saved, counts, len(self.save_at)), every, part(final, counts))
+
+    @property
+    def lane_bytes(self) -> int:
+        """The size of one lane's reports."""
+        return sum(jax.tree.leaves(self.room(1, lambda s, t: math.prod(s) * np.dtype(t).itemsize)))
+
+
+def require_pair(policy: Policy, arms: Arms) -> None:
+    """Refuse anything but a policy and arms that it can run on."""
+    if not isinstance(policy, Policy):
+        raise TypeError(f"policy must be a policy such as UCB(), not {policy!r}")
+    require_arms(arms)
+    batch_shape((policy, arms))
+    if not is_traced((policy, arms)):
+        check((policy, arms))
+        for need in policy.requirements(arms.hull):
+            need.enforce()
+
+
+def as_horizon(value: Any, method: str = "step") -> int:
+    horizon = as_count(value, "horizon")
+    if method not in MAX_HORIZON:
+        raise ValueError(f'method must be "step" or "leap", not {method!r}')
+    if horizon > MAX_HORIZON[method]:
+        raise ValueError(
+            f"horizon must be at most {MAX_HORIZON['step']:,} to step, and "
+            f'{MAX_HORIZON["leap"]:,} with method="leap", not {horizon:,}'
+        )
+    return horizon
+
+
+@programs.jit
+def _prepare(arms: Arms) -> tuple[Sampler, jax.Array, jax.Array]:
+    return arms.sampler(), arms.means, arms.gaps
+
+
+def _widened(leaf: Any) -> Any:
+    return np.asarray(leaf, np.float64) if eqx.is_inexact_array(leaf) else leaf
 
 
 def default_rounds(horizon: int) -> np.ndarray:

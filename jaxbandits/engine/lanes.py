@@ -17,20 +17,14 @@ from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend import core
 
 from ..numerics.backend import on_cpu
+from ..numerics.programs import BROADCASTING, CALLS, ELEMENTWISE
 
-_BROADCASTING = frozenset(
-    "add add_any sub mul div rem max min pow and or xor eq ne lt le gt ge select_n "  # noqa: SIM905
-    "shift_left shift_right_logical shift_right_arithmetic".split()
-)
-_CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr", "custom_vjp_call": "call_jaxpr"}
 _COMBINE = {"sum": lax.add, "max": lax.max, "min": lax.min, "or": lax.bitwise_or}
 _UNROLLED, _PIECE = 16, 10
 _LIBRARY_REDUCTION = 4096  # XLA hands a reduction of this many entries to a library
-_FIT_ONE_KERNEL = _BROADCASTING | frozenset(
-    "abs neg not sign floor ceil round sqrt rsqrt square integer_pow exp expm1 "  # noqa: SIM905
-    "log log1p logistic tanh sin cos cbrt erf_inv is_finite population_count clamp iota copy "
-    "convert_element_type bitcast_convert_type broadcast_in_dim reshape squeeze transpose pad "
-    "concatenate slice dynamic_slice dynamic_update_slice gather stop_gradient cumsum "
+_FIT_ONE_KERNEL = ELEMENTWISE | frozenset(
+    "iota copy broadcast_in_dim reshape squeeze transpose pad concatenate slice "  # noqa: SIM905
+    "dynamic_slice dynamic_update_slice gather stop_gradient cumsum "
     "reduce_sum reduce_max reduce_min reduce_or reduce_and while scan cond jit "
     "custom_jvp_call reshard stack unstack random_wrap random_unwrap".split()
 )
@@ -119,8 +113,8 @@ def _apply(equation: Any, inputs: list[Any], width: int) -> Any:
 
     if name == "jit" and len(params["jaxpr"].eqns) > 64:  # such as the cipher: batch it once
         return jax.jit(_evaluate, static_argnums=(0, 2))(params["jaxpr"], inputs, width)
-    if name in _CALLS:
-        return _evaluate(params[_CALLS[name]], inputs, width)
+    if name in CALLS:
+        return _evaluate(params[CALLS[name]], inputs, width)
     if name == "while":
         return _loop(equation, inputs, batched, width)
     if not any(batched):
@@ -138,8 +132,8 @@ def _apply(equation: Any, inputs: list[Any], width: int) -> Any:
         return bind(whole, part, *inputs[2:], jnp.zeros_like(inputs[2]))
     if name.startswith("reduce_") and name[7:] in _COMBINE and len(params["axes"]) == 1:
         return _reduce(bind, _COMBINE[name[7:]], inputs[0], *params["axes"])
-    if name in _BROADCASTING:
-        shape, takes_scalars = equation.outvars[0].aval.shape, name != "select_n"
+    if name in BROADCASTING:
+        shape, takes_scalars = equation.outvars[0].aval.shape, name not in ("select_n", "add_any")
         operands = [
             x if takes_scalars and jnp.ndim(x) == 0 else _widen(x, rank, shape, width)
             for x, rank in zip(inputs, ranks, strict=True)

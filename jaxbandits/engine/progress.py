@@ -1,25 +1,31 @@
-"""Telling the caller how many rounds have been played."""
+"""Telling the caller how much work has been done."""
 
 import contextlib
-import threading
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 
-from .driver import Report
+Progress = Callable[[int], object]
+"""Called with each amount of work done."""
+
+
+def ignore(amount: int) -> None:
+    pass
+
+
+def is_watched() -> bool:
+    """Whether standard error is a terminal or a notebook, and no log."""
+    return (sys.stderr is not None and sys.stderr.isatty()) or "ipykernel" in sys.modules
 
 
 @contextlib.contextmanager
-def reporting(progress: bool | Report, total: int, unit: str = " rounds") -> Iterator[Report]:
-    """A function to call from any thread with each amount of work done."""
-    lock = threading.Lock()
-    with contextlib.ExitStack() as stack:
-        if progress is True:
-            from tqdm.auto import tqdm  # only a caller who asks for a bar gets any output
+def reporting(progress: bool | Progress | None, total: int, unit: str = " rounds") -> Iterator[Progress]:
+    """True draws a bar, and None draws one if someone is watching."""
+    if callable(progress):
+        yield progress
+    elif progress or (progress is None and is_watched()):
+        from tqdm.auto import tqdm
 
-            progress = stack.enter_context(tqdm(total=total, unit=unit, unit_scale=True)).update
-
-        def report(amount: int) -> None:
-            if callable(progress):
-                with lock:
-                    progress(amount)
-
-        yield report
+        with tqdm(total=total, unit=unit, unit_scale=True) as bar:
+            yield bar.update
+    else:
+        yield ignore

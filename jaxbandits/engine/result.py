@@ -3,29 +3,13 @@
 from typing import Any, NamedTuple
 
 import equinox as eqx
-import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int
 
+from ..numerics.estimates import Estimate, numpy_for
 from ..parameters import PROBABILITY, Constraint, is_traced
 from .run import Play
-
-
-class Estimate(NamedTuple):
-    """A mean over runs, and its standard error, which is NaN for a single run."""
-
-    mean: Any
-    stderr: Any
-
-    @staticmethod
-    def over_runs(values: Any, axis: int = -2) -> "Estimate":
-        """Concrete values are summed in float64."""
-        xp, runs = _numpy_for(values), values.shape[axis]
-        mean = xp.mean(xp.asarray(values), axis, dtype=float)
-        if runs == 1:
-            return Estimate(mean, xp.full_like(mean, xp.nan))
-        return Estimate(mean, xp.std(xp.asarray(values), axis, dtype=float, ddof=1) / runs**0.5)
 
 
 class Result(eqx.Module):
@@ -37,11 +21,12 @@ class Result(eqx.Module):
     pulls: Int[Any, "*batch runs K"]  # at the horizon
     unconverged: Int[Array, "*batch runs"]  # numerical solves that failed
     trace: Play | None = None  # .arm and .reward, each [*batch, runs, horizon]
+    observed: dict[str, Any] = eqx.field(default_factory=dict)  # each [*batch, runs, C, ...]
 
     @property
     def mean(self) -> Float[Any, "*batch C"]:
         """The mean regret over runs."""
-        xp = _numpy_for(self.regret)
+        xp = numpy_for(self.regret)
         return xp.mean(xp.asarray(self.regret), -2, dtype=float)
 
     @property
@@ -51,7 +36,7 @@ class Result(eqx.Module):
 
     def quantile(self, q: ArrayLike) -> Float[Any, "... C"]:
         """Quantiles of the regret over runs: [*q.shape, *batch, C]."""
-        xp = _numpy_for((self.regret, q))
+        xp = numpy_for((self.regret, q))
         q = xp.asarray(q, float)
         Constraint(PROBABILITY.contains(q), "q must be from 0 to 1, not {}", (q,)).enforce()
         return xp.quantile(xp.asarray(self.regret), q, axis=-2)
@@ -67,9 +52,5 @@ class Result(eqx.Module):
         times = (self.t, other.t)
         if self.t.shape != other.t.shape or not (is_traced(times) or np.array_equal(*times)):
             raise ValueError("difference needs results with the same horizon and save_at")
-        xp = _numpy_for((self.regret, other.regret))
+        xp = numpy_for((self.regret, other.regret))
         return Estimate.over_runs(xp.subtract(*xp.broadcast_arrays(self.regret, other.regret)))
-
-
-def _numpy_for(values: Any) -> Any:
-    return jnp if is_traced(values) else np

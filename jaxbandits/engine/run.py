@@ -1,55 +1,21 @@
-"""One run of one policy on one instance. Everything else in the engine batches these functions."""
+"""One run of one policy on one instance, and the one loop that plays it.
 
+The loop takes a way to advance and an observer. Everything else in the engine batches it.
+"""
+
+import abc
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
-from ..arms.base import Arms, Sampler
-from ..numerics.backend import fence
-from ..numerics.selection import only_at, pick
-from ..numerics.streams import Stream, Words, as_key, threefry, word
+from ..arms.base import Sampler
+from ..numerics.streams import Words, threefry, word
 from ..numerics.tally import Sum
 from ..parameters import parameter
-from ..policies.base import Learner, Policy
-
-BLOCK = 128  # rewards drawn at once while a policy is committed to an arm
-_POLICY_COUNTER = np.uint32(2**32 - 1)  # no arm is pulled this often
-
-
-class Setting(eqx.Module):
-    """What stays fixed through a run."""
-
-    policy: Policy
-    sampler: Sampler
-    gaps: Array = parameter(ndim=1)
-    leaps: bool = eqx.field(default=False, static=True)
-
-    @staticmethod
-    def of(policy: Policy, arms: Arms, leaps: bool = False) -> "Setting":
-        return Setting(policy, *_prepare(arms), leaps)
-
-    @property
-    def committing(self) -> Learner | None:
-        learner = self.policy.learner
-        return learner if learner is not None and learner.commits else None
-
-
-@eqx.filter_jit
-def _prepare(arms: Arms) -> tuple[Sampler, Array]:
-    return arms.sampler(), arms.gaps
-
-
-class Run(NamedTuple):
-    key: Words
-    state: Any
-    arm: Array  # chosen, and not yet played
-    pulls: Array
-    collected: Sum
 
 
 class Play(NamedTuple):
@@ -57,10 +23,146 @@ class Play(NamedTuple):
     reward: Array
 
 
-class Snapshot(NamedTuple):
-    regret: Array
-    reward: Array
-    last: Play | None  # only when tracing
+class Run(NamedTuple):
+    """What a run carries from round to round."""
+
+    key: Words  # of its rewards
+    state: Any  # the policy's
+    ledger: Any  # each arm's pulls, or its whole tally; None if the policy's memory is that
+    collected: Sum
+    last: Play | None
+    notes: Any  # the observer's
+
+
+class Keeps(NamedTuple):
+    """What a run must carry, besides the policy's state. It is only what the observer reads."""
+
+    ledger: bool = True
+    total: bool = True
+    variance: bool = True
+    last: bool = True
+
+
+class Report(NamedTuple):
+    """What an observer says of a run. Each part is a pytree of arrays."""
+
+    saved: Any  # at each round that is saved
+    traced: Any  # at every round
+    final: Any  # at the horizon
+
+
+class Observer(eqx.Module):
+    """What is kept of a run."""
+
+    takes_notes: ClassVar[bool] = False  # so the run goes round by round
+
+    @property
+    def traces(self) -> bool:
+        """Whether the loop must stop for a report in every round."""
+        return False
+
+    def start(self, setting: "Setting", state: Any) -> Any:
+        """The first notes."""
+        return None
+
+    def note(self, setting: "Setting", before: Run, after: Run, play: Play, t: Array) -> Any:
+        """The notes once round t + 1 is played."""
+        return None
+
+    def is_over(self, run: Run) -> Array | bool:
+        """Whether the run plays no more."""
+        return False
+
+    @abc.abstractmethod
+    def report(self, run: Any) -> Report:
+        """Of a `View`."""
+
+
+class Way(eqx.Module):
+    """How a run advances."""
+
+    @abc.abstractmethod
+    def begin(self, setting: "Setting", key: Words, horizon: Any) -> Run: ...
+
+    @abc.abstractmethod
+    def is_short(self, run: Run, t: Array, stop: Array) -> Array:
+        """Whether it must advance again before it can `show` round `stop`."""
+
+    @abc.abstractmethod
+    def advance(self, setting: "Setting", run: Run, t: Array) -> Run: ...
+
+    @abc.abstractmethod
+    def show(self, setting: "Setting", run: Run, stop: Array, saving: Array) -> tuple[Run, Run]:
+        """The run to go on from, and the run as it was after round `stop`."""
+
+
+class Setting(eqx.Module):
+    """What stays fixed through a run."""
+
+    policy: Any
+    sampler: Sampler
+    gaps: Array = parameter(ndim=1)
+    observer: Observer
+    way: Way
+    keeps: Keeps = eqx.field(default=Keeps(), static=True)
+    given: Any = None  # an array for the observer, which differs from run to run
+
+    def ledger_of(self, run: Run) -> Any:
+        return run.state.memory if run.ledger is None else run.ledger
+
+
+class View:
+    """A run after `t` rounds. Each arm's figures cover every reward drawn so far."""
+
+    NAMES = ("t", "state", "pulls", "total", "mean", "variance", "probabilities")
+
+    def __init__(self, setting: Setting, run: Run) -> None:
+        self._setting, self._run, self.notes = setting, run, run.notes
+        self.pulls = setting.ledger_of(run).pulls
+        self.t = self.pulls.sum(dtype=self.pulls.dtype)
+        self.regret = jnp.sum(setting.gaps * self.pulls.astype(float))
+        self.reward = run.collected.value
+        self.read: set[str] = set()
+
+    def _tally(self, *needs: str) -> Any:
+        self.read.update(needs)
+        return self._setting.ledger_of(self._run)
+
+    @property
+    def total(self) -> Array:
+        return self._tally("total").total.value
+
+    @property
+    def mean(self) -> Array:
+        return jnp.where(self.pulls > 0, self._tally("total").mean, jnp.nan)
+
+    @property
+    def variance(self) -> Array:
+        """Divided by the pulls."""
+        return jnp.where(self.pulls > 0, self._tally("total", "variance").variance, jnp.nan)
+
+    @property
+    def state(self) -> Any:
+        """The policy's, with every reward recorded. A learner has yet to choose again."""
+        if self._run.state is None:
+            raise ValueError('method="leap" keeps no state of the policy, nor its probabilities')
+        return self._run.state if self._setting.policy.steps_as_learner else self._run.state[0]
+
+    @property
+    def probabilities(self) -> Array:
+        """Each arm's chance in round t + 1."""
+        return self._setting.policy.probabilities(self.state)
+
+    @property
+    def unconverged(self) -> Array:
+        if self._run.state is None:
+            return jnp.int32(0)
+        return jnp.asarray(self._setting.policy.unconverged(self.state), jnp.int32)
+
+    @property
+    def last(self) -> Play | None:
+        self.read.add("last")
+        return self._run.last
 
 
 def run_key(key: Words, instance: Array, run: Array) -> Words:
@@ -68,141 +170,55 @@ def run_key(key: Words, instance: Array, run: Array) -> Words:
     return threefry(key, (word(instance), word(run)))
 
 
-def begin(setting: Setting, key: Words, horizon: Any) -> Run:
-    policy, n_arms = setting.policy, len(setting.gaps)
-    policy_key = as_key(threefry(key, (word(_POLICY_COUNTER), word(_POLICY_COUNTER))))
-    state, arm = policy.init(policy_key, n_arms, horizon)
-    if policy.learner is None:
-        state = _with_settled_types(policy, state)
-    return Run(key, state, _as_arm(policy, arm), jnp.zeros(n_arms, jnp.int32), Sum.zeros())
+def play_to(setting: Setting, run: Run, start: Array, stop: Array, saving: Array) -> Any:
+    """Play on from round `start` to round `stop`. Returns the run, and the observer's report."""
+    way, observer = setting.way, setting.observer
+
+    def going(carry: tuple[Array, Run]) -> Array:
+        short, over = way.is_short(carry[1], carry[0], stop), observer.is_over(carry[1])
+        return short if over is False else short & ~over
+
+    def advance(carry: tuple[Array, Run]) -> tuple[Array, Run]:
+        return carry[0] + 1, way.advance(setting, carry[1], carry[0])
+
+    run, shown = way.show(setting, lax.while_loop(going, advance, (start, run))[1], stop, saving)
+    return run, observer.report(View(setting, shown))
 
 
-def _with_settled_types(policy: Policy, state: Any) -> Any:
-    """A state may begin as a Python 0 and become a float, as it may in `lax.scan`."""
-    state = jax.tree.map(jnp.asarray, state)
-    later, _ = jax.eval_shape(policy.step, state, jnp.zeros(()))
-    if jax.tree.map(jnp.shape, later) != jax.tree.map(jnp.shape, state):
-        raise TypeError(f"{type(policy).__name__}.step must keep the structure and shapes of state")
-    return jax.tree.map(
-        lambda old, new: old.astype(new.dtype) if jax.typeof(old).weak_type else old, state, later
-    )
+class Schedule(NamedTuple):
+    """One call: from round `start` through the first `count` of `stops`, to rest at the next."""
 
-
-def _as_arm(policy: Policy, arm: Any) -> Array:
-    arm = jnp.asarray(arm)
-    if arm.shape or not jnp.issubdtype(arm.dtype, jnp.integer):
-        raise TypeError(f"{type(policy).__name__} must choose one integer arm, not {arm.aval}")
-    return arm.astype(jnp.int32)
-
-
-def reward_of(setting: Setting, run: Run, ahead: Array | int = 0) -> Array:
-    """The chosen arm's next reward, or a later one. It depends on the arm's pulls, not on t."""
-    position = word(pick(run.pulls, run.arm)) + word(ahead)
-    return setting.sampler.draw(run.arm, Stream(run.key, position, word(run.arm)))
-
-
-def play_round(setting: Setting, run: Run) -> tuple[Run, Play]:
-    reward = fence(reward_of(setting, run))
-    state, arm = setting.policy.step(run.state, reward)
-    pulls = run.pulls + only_at(run.arm, 1, run.pulls)
-    after = Run(run.key, state, _as_arm(setting.policy, arm), pulls, run.collected.add(reward))
-    return after, Play(run.arm, reward)
-
-
-def advance(
-    setting: Setting, run: Run, start: Array, stops: Array, count: Array, trace: bool
-) -> tuple[Run, Snapshot, Array, Array]:
-    """Play on from round `start` through the first `count` of `stops`, and rest at the next.
-
-    Returns the run to continue from, a snapshot at each stop, the pulls at the rest, and the count
-    of failed solves.
-    """
-    play_to = _play_stretches if setting.committing else _play_rounds
-
-    def play(run: Run, start: Array, stop: Array, resting: Array) -> Any:
-        run, seen, last = play_to(setting, run, start, stop, trace)
-        return run, seen.pulls, seen.collected.value, last
-
-    run, saved, pulls = through_stops(play, setting, run, run.pulls, start, stops, count, trace)
-    return run, saved, pulls, setting.policy.unconverged(run.state)
+    start: Any
+    stops: Any
+    count: Any
 
 
 def through_stops(
-    play: Callable[[Any, Array, Array, Array], Any],
-    setting: Setting,
-    run: Any,
-    pulls: Array,
-    start: Array,
-    stops: Array,
-    count: Array,
-    trace: bool = False,
-) -> tuple[Any, Snapshot, Array]:
-    def to_stop(index: Array, carry: tuple[Array, Any, Snapshot, Array]) -> Any:
-        t, run, saved, _ = carry
-        run, pulls, reward, last = play(run, t, stops[index], index == count)
-        now = Snapshot(jnp.sum(setting.gaps * pulls.astype(float)), reward, last)
-        saved = jax.tree.map(
-            lambda s, x: lax.dynamic_update_index_in_dim(s, x, index, 0), saved, now
+    play: Callable[..., Any], keep: Callable[..., Any], run: Any, kept: Any, schedule: Schedule
+) -> tuple[Any, Any]:
+    """Call `play`, which is a form of `play_to`, for each stop, and `keep` what it reports."""
+    start, stops, count = schedule
+
+    def to_stop(index: Array, carry: tuple[Array, Any, Any]) -> tuple[Array, Any, Any]:
+        t, run, kept = carry
+        stop = stops[index]
+        run, report = play(run, t, stop, index < count)
+        return stop, run, keep(kept, index, report)
+
+    return lax.fori_loop(jnp.int32(0), count + 1, to_stop, (start, run, kept))[1:]
+
+
+def advance(setting: Setting, run: Run, schedule: Schedule, like: Report) -> tuple[Run, Report]:
+    """Play one call. The report has a row for each stop, but for its final part."""
+
+    def keep(kept: Report, index: Array, report: Report) -> Report:
+        rows = jax.tree.map(
+            lambda rows, row: lax.dynamic_update_index_in_dim(rows, row, index, 0), kept[:2], report[:2]
         )
-        return stops[index], run, saved, pulls
+        return Report(rows[0], rows[1], report.final)
 
-    zeros = jnp.zeros(len(stops))
-    saved = Snapshot(zeros, zeros, Play(zeros.astype(jnp.int32), zeros) if trace else None)
-    return lax.fori_loop(0, count + 1, to_stop, (start, run, saved, pulls))[1:]
+    def zeros(part: Any, *rows: int) -> Any:
+        return jax.tree.map(lambda x: jnp.zeros((*rows, *x.shape), x.dtype), part)
 
-
-def _play_rounds(
-    setting: Setting, run: Run, start: Array, stop: Array, trace: bool
-) -> tuple[Run, Run, Play | None]:
-    def one(_: Array, carry: tuple[Run, Play | None]) -> tuple[Run, Play | None]:
-        run, last = play_round(setting, carry[0])
-        return run, last if trace else None
-
-    nothing_yet = Play(run.arm, jnp.zeros(())) if trace else None
-    run, last = lax.fori_loop(start, stop, one, (run, nothing_yet))
-    return run, run, last
-
-
-def _play_stretches(
-    setting: Setting, run: Run, start: Array, stop: Array, trace: bool
-) -> tuple[Run, Run, Play | None]:
-    """Play whole blocks of a committed arm, and only look ahead into the one that reaches `stop`.
-
-    So the blocks, and with them the rounding of sums, do not depend on where a caller stops.
-    """
-    learner = setting.committing
-    assert learner is not None
-    offsets = jnp.arange(BLOCK, dtype=jnp.int32)
-
-    def size(run: Run) -> Array:
-        return jnp.minimum(run.state.owed, BLOCK - 1) + 1
-
-    def short_of_stop(run: Run) -> Array:
-        return size(run) < stop - run.state.recorded
-
-    def collect(run: Run, count: Array) -> tuple[Run, Array]:
-        rewards = fence(jax.vmap(lambda ahead: reward_of(setting, run, ahead))(offsets))
-        pulls = run.pulls + only_at(run.arm, count, run.pulls)
-        collected = run.collected.add(jnp.sum(rewards, where=offsets < count))
-        return run._replace(pulls=pulls, collected=collected), rewards
-
-    def block(run: Run) -> Run:
-        state, count = run.state, size(run)
-        run, rewards = collect(run, count)
-        seen = jax.vmap(setting.policy.translate)(rewards)
-        memory = learner.update_block(state.memory, run.arm, seen, count)
-        state = state._replace(memory=memory, recorded=state.recorded + count)
-        return run._replace(state=state._replace(owed=state.owed - count))
-
-    def choose(run: Run) -> Run:
-        state, arm = learner.choose(run.state._replace(chosen=run.state.recorded))
-        return run._replace(state=state, arm=arm)
-
-    def stretch(run: Run) -> Run:
-        run = lax.while_loop(lambda run: (run.state.owed >= 0) & short_of_stop(run), block, run)
-        return lax.cond(run.state.owed < 0, choose, lambda run: run, run)
-
-    run = lax.while_loop(short_of_stop, stretch, run)
-    count = stop - run.state.recorded
-    seen, rewards = collect(run, count)
-    return run, seen, Play(run.arm, rewards[count - 1]) if trace else None
+    empty = Report._make((*zeros(like[:2], len(schedule.stops)), zeros(like.final)))
+    return through_stops(lambda *x: play_to(setting, *x), keep, run, empty, schedule)

@@ -1,25 +1,23 @@
 """`simulate`."""
 
-import dataclasses
-import math
+import contextlib
 import warnings
 from collections.abc import Sequence
 from typing import Any
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from ..arms.base import Arms
-from ..numerics import backend
-from ..parameters import in_trace, is_valid, map_cells
+from ..parameters import in_trace, is_traced, is_valid, map_cells
 from ..policies.base import Policy
-from . import tiles
-from .driver import Report, drive
-from .job import Job, LaneSource, Outcome
-from .progress import reporting
+from .collecting import collect
+from .job import Job
+from .outcomes import Observe
+from .progress import Progress, ignore, reporting
 from .result import Result
+from .run import Report
 
 
 def simulate(
@@ -32,7 +30,9 @@ def simulate(
     save_at: Sequence[int] | np.ndarray | None = None,
     trace: bool = False,
     method: str = "step",
-    progress: bool | Report = False,
+    progress: bool | Progress = False,
+    observe: Observe = None,
+    engine: str = "auto",
 ) -> Result:
     """Play a policy on arms, in many independent runs.
 
@@ -52,6 +52,11 @@ def simulate(
         method: "leap" takes each stretch of certain pulls in one draw, which reaches horizon 1e12.
             Its runs match stepping's in law, and not draw for draw.
         progress: True draws a bar. A function is called with each number of rounds played.
+        observe: What else to save, in `result.observed`. List any of "pulls", "total", "mean",
+            "variance" and "probabilities", or map names to functions of a run, which has those
+            attributes, `t` and the policy's `state`.
+        engine: "kernel" keeps each run in a GPU thread's registers, and "xla" plays anything on any
+            device. "auto" takes the kernel on cards where it has been checked, if the run fits.
     """
     job = Job.checked(
         policy,
@@ -62,80 +67,60 @@ def simulate(
         save_at=save_at,
         trace=trace,
         method=method,
+        observe=observe,
+        engine=engine,
     )
-    if in_trace((policy, arms, job.key)):
-        if method == "leap":
-            raise ValueError('method="leap" needs 64-bit types, so call it outside jit and vmap')
-        return _shaped(job, _play_in_trace(job))
-    policy.review(arms)
-    with reporting(progress, job.size * job.horizon) as report:
+    traced = in_trace((policy, arms, job.key))
+    if not traced:
+        policy.review(arms)
+    with reporting(not traced and progress, job.size * job.horizon) as report:
         return perform(job, report)
 
 
-def perform(job: Job, report: Report = lambda rounds: None, width: int | None = None) -> Result:
-    """The result of a concrete job, at a fixed tile width if one is given."""
-    outcome = drive(job, report, width)
+def perform(job: Job, progress: Progress = ignore) -> Result:
+    """The result of a job whose observer is `Outcomes`."""
+    report = collect(job, progress)
+    (regret, reward, observed), trace, (pulls, unconverged) = report
+    if is_traced(report):
+        valid = map_cells(_is_valid, job.policy, job.arms)[..., None]
+        valid = jnp.broadcast_to(valid, pulls.shape[:-1]) & (pulls.sum(axis=-1) == job.horizon)
+        regret, reward, observed = jax.tree.map(lambda x: _spoilt(x, valid), report.saved)
+        return Result(job.save_at, regret, reward, pulls, unconverged, trace, observed)
     name = type(job.policy).__name__
-    if (outcome.pulls.sum(axis=-1) != job.horizon).any():
+    require_valid_arms(job, report, name)
+    warn_of_failures(reward[..., -1], unconverged, f"{name}: ", "result.unconverged")
+    regret, reward, unconverged, trace = _on_host((regret, reward, unconverged, trace))
+    return Result(job.save_at, regret, reward, pulls, unconverged, trace, observed)
+
+
+def require_valid_arms(job: Job, report: Report, name: str) -> None:
+    if (report.final.pulls.sum(axis=-1) != job.horizon).any():
         raise ValueError(
             f"{name} chose no valid arm in some round: an index was NaN, "
             f"or the arm was outside 0 to {job.arms.n_arms - 1}"
         )
-    if not np.isfinite(outcome.reward[:, -1]).all():
-        warnings.warn("some rewards or their sums overflowed; enable float64", stacklevel=3)
-    if failures := int(outcome.unconverged.sum(dtype=np.int64)):
-        message = f"{name}: {failures:,} solves did not converge; see result.unconverged"
-        warnings.warn(message, RuntimeWarning, stacklevel=3)
-    return _shaped(job, jax.device_put(outcome._replace(pulls=None))._replace(pulls=outcome.pulls))
 
 
-def _shaped(job: Job, outcome: Outcome) -> Result:
-    lanes = (*job.shape, job.runs)
-    return Result(job.save_at, *jax.tree.map(lambda x: x.reshape(lanes + x.shape[1:]), outcome))
+def warn_of_failures(reward: Any, unconverged: Any, owner: str, place: str) -> None:
+    if not np.isfinite(reward).all():
+        warnings.warn("some rewards or their sums overflowed; enable float64", stacklevel=4)
+    if failures := int(unconverged.sum(dtype=np.int64)):
+        message = f"{owner}{failures:,} solves did not converge; see {place}"
+        warnings.warn(message, RuntimeWarning, stacklevel=4)
 
 
-def _play_in_trace(job: Job) -> Outcome:
-    """The same tiles as `drive` plays, as one computation with no help from the host."""
-    arrays, rest = eqx.partition((job.policy, job.arms), eqx.is_inexact_array)
-    policy, arms = eqx.combine(_not_differentiable(arrays), rest)
-    source, stops = LaneSource(dataclasses.replace(job, policy=policy, arms=arms)), job.stops
-    one_device = tuple(backend.devices()[:1])
-    tiling = tiles.choose_tiling(source.setting, job.horizon, job.size, devices=one_device)
-    tiling = tiling._replace(tiles=math.ceil(job.size / tiling.width))
-    lanes = source.take(np.arange(job.size), tiling.lanes)
-    schedule = (np.int32(0), stops.astype(np.int32), np.int32(len(stops) - 1))
-    seen = _play_lanes(tiling, source.shared, lanes, job.key, job.horizon, schedule, job.trace)
-    saved, pulls, unconverged = jax.tree.map(lambda x: x[: job.size], seen)
-
-    valid = map_cells(lambda p, a: is_valid((p, a), p.requirements(a.hull)), policy, arms)
-    valid = jnp.repeat(valid.ravel(), job.runs) & (pulls.sum(axis=-1) == job.horizon)
-    columns = np.searchsorted(stops, job.save_at)
-    regret, reward = (jnp.where(valid[:, None], x[:, columns], jnp.nan) for x in saved[:2])
-    return Outcome(regret, reward, pulls, unconverged, saved.last)
+def _is_valid(policy: Policy, arms: Arms) -> jax.Array:
+    return is_valid((policy, arms), policy.requirements(arms.hull))
 
 
-@eqx.filter_jit
-def _play_lanes(
-    tiling: tiles.Tiling,
-    shared: Any,
-    lanes: tiles.Lanes,
-    key: Any,
-    horizon: int,
-    schedule: Any,
-    trace: bool,
-) -> Any:
-    runs = tiles.begin(tiling, shared, lanes, key, horizon)
-    return tiles.advance(tiling, shared, lanes.own, runs, schedule, trace)[1:]
+def _spoilt(values: jax.Array, valid: jax.Array) -> jax.Array:
+    if not jnp.issubdtype(values.dtype, jnp.floating):
+        return values
+    return jnp.where(jnp.expand_dims(valid, range(valid.ndim, values.ndim)), values, jnp.nan)
 
 
-@jax.custom_jvp
-def _not_differentiable(parameters: Any) -> Any:
-    return parameters
-
-
-@_not_differentiable.defjvp
-def _refuse_derivative(primals: Any, tangents: Any) -> Any:
-    raise TypeError(
-        "simulate cannot be differentiated: the derivative through an argmax is a misleading "
-        "zero. Use expected_regret, sensitivity, exact_regret or fluid_regret."
-    )
+def _on_host(arrays: Any) -> Any:
+    """As JAX arrays in the host's memory, since an accelerator's may be too small for them."""
+    with contextlib.suppress(RuntimeError), jax.default_device(jax.local_devices(backend="cpu")[0]):
+        return jax.device_put(arrays)
+    return arrays  # JAX_PLATFORMS leaves the CPU out

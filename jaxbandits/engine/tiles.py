@@ -1,26 +1,21 @@
-"""Laying many runs out on a device. A lane is one run of one cell; a tile is lanes in step."""
+"""Laying a job's lanes out on devices. A tile is a set of lanes that move in step."""
 
-import functools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from ..numerics import backend
-from ..numerics.streams import Words, word
-from ..parameters import batch_shape, split_cells
-from ..policies.base import Learner
-from . import leaps
-from . import run as one
+from .job import Job
 from .lanes import across_lanes, one_kernel
+from .steps import BLOCK
 
-_ACCELERATOR_CELLS = 2**24  # state entries in one tile
+_WIDEST = 2**18  # lanes on an accelerator: enough to fill it, while the last tile is copied out
+_TILE_BYTES = 2**28  # of their parameters, states and reports
 _CALL_WORK = 2**23  # state entries times rounds that make a call's overhead negligible
 
 
@@ -29,98 +24,82 @@ class Tiling(NamedTuple):
 
     width: int  # lanes in a tile
     tiles: int  # tiles that each device plays in turn
-    devices: tuple[jax.Device, ...]
+    slots: int  # stops that it can report
+    devices: tuple[Any, ...]
 
     @property
     def lanes(self) -> int:
         return self.width * self.tiles * len(self.devices)
 
+    @property
+    def platform(self) -> str:
+        return self.devices[0].platform
+
     def sharding(self, *axes: str) -> NamedSharding:
         """Split along "lanes", or with no axis copied to every device."""
         return NamedSharding(Mesh(np.array(self.devices), ("lanes",)), PartitionSpec(*axes))
 
+    def mapped(self, function: Callable[[Any], Any], lanes: Any) -> Any:
+        """Call a one-run function on each lane: the leading axis of `lanes`."""
 
-def state_size(setting: one.Setting, horizon: int) -> int:
-    """The entries of the largest array that one run carries."""
-    cell = eqx.combine(*split_cells(setting, batch_shape(setting), 0))
-    if cell.policy.learner is not None:  # its memory is quicker to trace than its first choice
-        state = eqx.filter_eval_shape(_first_memory, cell.policy.learner, len(cell.gaps))
-    else:
-        state = eqx.filter_eval_shape(one.begin, cell, (word(0), word(0)), horizon)
-    return max(leaf.size for leaf in jax.tree.leaves((state, cell.gaps)))
+        def on_tile(tile: Any) -> Any:
+            batched = _alone(function) if self.width == 1 else across_lanes(function)
+            return one_kernel(batched, tile) if backend.on_cpu() else batched(tile)
 
+        def on_device(lanes: Any) -> Any:
+            if self.tiles == 1:
+                return on_tile(lanes)
+            tiles = jax.tree.map(lambda x: x.reshape(-1, self.width, *x.shape[1:]), lanes)
+            return jax.tree.map(lambda x: lax.collapse(x, 0, 2), lax.map(on_tile, tiles))
 
-@eqx.filter_jit
-def _first_memory(learner: Learner, n_arms: int) -> Any:
-    return jax.tree.map(jnp.asarray, learner.start(n_arms))
+        return self.on_each_device(on_device, lanes)
+
+    def on_each_device(self, function: Callable[[Any], Any], lanes: Any) -> Any:
+        if len(self.devices) == 1:
+            return function(lanes)
+        split = self.sharding("lanes")
+        specs: Any = {"in_specs": split.spec, "out_specs": split.spec}
+        return jax.shard_map(function, mesh=split.mesh, check_vma=False, **specs)(lanes)
 
 
 def choose_tiling(
-    setting: one.Setting,
-    horizon: int,
-    lanes: int,
-    width: int | None = None,
-    devices: tuple[jax.Device, ...] | None = None,
+    job: Job, width: int | None = None, devices: tuple[Any, ...] | None = None, processes: int = 1
 ) -> Tiling:
-    size, devices = state_size(setting, horizon), devices or tuple(backend.devices())
-    if width is None and backend.on_cpu():
+    """For a job that so many processes share, each with devices like these."""
+    devices, found = devices or tuple(backend.devices()), job.survey
+    on_cpu, several = devices[0].platform == "cpu", len(job.save_at) > 1 or job.observer.traces
+    slots = (1024 if job.observer.traces else 128) if on_cpu else 32 if several else 2
+    own = _bytes(job.take(np.arange(1), 1).own)
+    slots = min(slots, max(_power_of_two(2**16 / max(_bytes(found.report[:2]), 1)), 2))
+    lane_bytes = own + found.run_bytes + slots * _bytes(found.report[:2])
+    if width is None and on_cpu:
         # Runs in step share SIMD lanes. Large states fill the lanes by themselves, and runs that
         # commit to stretches would wait for each other.
-        ragged = setting.committing is not None or setting.leaps
-        alone = ragged or size > max(32, setting.gaps.shape[-1]) or lanes <= 12
-        width = 1 if alone else 64
+        ragged = job.policy.commits or job.method == "leap"
+        width = 1 if ragged or found.widest > max(32, job.arms.n_arms) or job.size <= 12 else 64
     elif width is None:
-        size += one.BLOCK if setting.committing else 0
-        width = min(_power_of_two(lanes / len(devices)), _power_of_two(_ACCELERATOR_CELLS / size))
-    devices = devices[: math.ceil(lanes / width)]
-    worthwhile = _power_of_two(_CALL_WORK / (width * (size + 8) * min(horizon, 2**20)))
-    available = _power_of_two(lanes / (8 * width * len(devices)))
-    return Tiling(width, min(worthwhile, available), devices)
+        widest = min(_WIDEST, _TILE_BYTES / (lane_bytes + 8 * BLOCK * job.policy.takes_blocks))
+        share = job.size / (len(devices) * processes)
+        width = _rounded_up(share / math.ceil(share / max(widest, 1)))
+    devices = devices[: math.ceil(job.size / width)]
+    worthwhile = _CALL_WORK / (width * (found.widest + 8) * min(job.horizon, 2**20))
+    available = job.size / (8 * width * len(devices) * processes)
+    room = min(_TILE_BYTES / (8 * width * lane_bytes), 4096 / width)
+    return Tiling(width, _power_of_two(min(worthwhile, available, room)), slots, devices)
+
+
+def _bytes(tree: Any) -> int:
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
 
 
 def _power_of_two(least: float) -> int:
     return 1 << max(math.ceil(least) - 1, 0).bit_length()
 
 
-class Lanes(NamedTuple):
-    """The inputs of some lanes. `own`, `instance` and `run` have an entry for each."""
-
-    own: Any
-    instance: Any
-    run: Any
-
-
-def begin(tiling: Tiling, shared: Any, lanes: Lanes, key: Words, horizon: Any) -> Any:
-    def first(lane: Lanes) -> Any:
-        setting = eqx.combine(lane.own, shared)
-        start = leaps.begin if setting.leaps else one.begin
-        return start(setting, one.run_key(key, lane.instance, lane.run), horizon)
-
-    return _over_lanes(tiling, functools.partial(on_tile, first, tiling.width), lanes)
-
-
-def advance(
-    tiling: Tiling,
-    shared: Any,
-    own: Any,
-    runs: Any,
-    schedule: tuple[Array, Array, Array],
-    trace: bool,
-) -> tuple[Any, one.Snapshot, Array, Array]:
-    """`run.advance` for each lane."""
-
-    def play(lane: tuple[Any, Any]) -> Any:
-        setting = eqx.combine(lane[0], shared)
-        play_on = leaps.advance if setting.leaps else one.advance
-        return play_on(setting, lane[1], *schedule, trace)
-
-    return _over_lanes(tiling, functools.partial(on_tile, play, tiling.width), (own, runs))
-
-
-def on_tile(function: Callable[[Any], Any], width: int, tile: Any) -> Any:
-    """Map a one-run function across the lanes of a tile."""
-    batched = _alone(function) if width == 1 else across_lanes(function)
-    return one_kernel(batched, tile) if backend.on_cpu() else batched(tile)
+def _rounded_up(least: float) -> int:
+    """To one of four widths an octave, so that nearby sizes share a program."""
+    step = max(_power_of_two(least) // 8, 1)
+    return math.ceil(least / step) * step
 
 
 def _alone(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -128,19 +107,3 @@ def _alone(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return lambda tile: jax.tree.map(
         lambda x: x[None], function(jax.tree.map(lambda x: x[0], tile))
     )
-
-
-def _over_lanes(tiling: Tiling, play: Callable[[Any], Any], lanes: Any) -> Any:
-    """Share the leading axis of `lanes` among the devices, and cut each share into tiles."""
-
-    def on_device(lanes: Any) -> Any:
-        if tiling.tiles == 1:
-            return play(lanes)
-        tiles = jax.tree.map(lambda x: x.reshape(-1, tiling.width, *x.shape[1:]), lanes)
-        return jax.tree.map(lambda x: lax.collapse(x, 0, 2), lax.map(play, tiles))
-
-    if len(tiling.devices) == 1:
-        return on_device(lanes)
-    split = tiling.sharding("lanes")
-    specs: Any = {"in_specs": split.spec, "out_specs": split.spec}
-    return jax.shard_map(on_device, mesh=split.mesh, check_vma=False, **specs)(lanes)

@@ -7,7 +7,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 KERNEL = "kernel"  # a fused GPU kernel, in which each thread plays one run
 
@@ -30,9 +30,9 @@ def on_cpu() -> bool:
     return target() == "cpu"
 
 
-def compiler_options(on_cpu: bool) -> dict[str, int] | None:
+def compiler_options() -> dict[str, int] | None:
     """For an outermost `jit`. LLVM leaves AVX-512 half idle unless asked."""
-    return {"xla_cpu_prefer_vector_width": 512} if on_cpu else None
+    return {"xla_cpu_prefer_vector_width": 512} if on_cpu() else None
 
 
 def fence(value: Array) -> Array:
@@ -45,3 +45,28 @@ def fence(value: Array) -> Array:
         return value
     first = jnp.expand_dims(jnp.arange(2) == 0, range(1, value.ndim + 1))
     return jnp.sum(jnp.where(first, value[None], 0), axis=0, dtype=value.dtype)
+
+
+def divide(total: Array, count: Array) -> Array:
+    """total / count, rounded correctly for a count from 1 to 2**20, so that 1/3 ties with 3/9.
+
+    An accelerator's float32 division may be off by two units in the last place.
+    """
+    if on_cpu() or total.dtype != jnp.float32:
+        return total / count
+    return exact_quotient(total, count)
+
+
+@jax.jit  # under this name, the kernel replaces it
+def exact_quotient(total: Array, count: Array) -> Array:
+    def halves(value: Array) -> tuple[Array, Array]:
+        bits = lax.bitcast_convert_type(lax.stop_gradient(value), jnp.int32)
+        high = lax.bitcast_convert_type(bits & -4096, jnp.float32)
+        return high, value - high
+
+    # Products of 12-bit halves are exact, and so is the residual.
+    rough, residual = total / count, total
+    for part in halves(rough):
+        for other in halves(count):
+            residual -= part * other
+    return rough + residual / count

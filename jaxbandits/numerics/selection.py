@@ -1,5 +1,6 @@
 """Reading, updating and choosing one arm among many, in forms that vectorise across runs."""
 
+import math
 from collections.abc import Callable
 
 import jax
@@ -51,6 +52,27 @@ def argmax(scores: Array, stream: Stream) -> Array:
         row = _last_within(before, rank, len(words))
         arm = 32 * row + _set_bit(pick(words, row.astype(jnp.int32)), rank - before(row))
     return fence(jnp.where(count > 0, arm.astype(jnp.int32), -1))
+
+
+def flip(chance: Array, stream: Stream) -> Array:
+    """True with this chance."""
+    return fence(stream.uniform()) < chance
+
+
+def weighted(weights: Array, stream: Stream) -> Array:
+    """An arm drawn in proportion to weights, of which the largest is 1."""
+    # The leaders come last, so that unlikely arms lie where uniforms are finest.
+    weights, (coin, ties) = fence(weights), stream.split()
+    ends = jnp.cumsum(jnp.where(weights < 1, weights, 0))
+    passed = jnp.sum(ends <= fence(coin.uniform() * weights.sum()), dtype=jnp.int32)
+    trailing = (passed < len(weights)) & (weights.max() == 1)  # NaN is left to argmax
+    return jnp.where(trailing, passed, argmax(weights, ties))
+
+
+def chance_of_largest(mass: Array, below: Array) -> Array:
+    """Each arm's mass at a value, times the other arms' chances to lie below it. Arms lead."""
+    others = (math.prod([*below[:arm], *below[arm + 1 :]]) for arm in range(len(mass)))
+    return mass * jnp.stack([jnp.asarray(chance) for chance in others])
 
 
 def _pack(flags: Array) -> Array:

@@ -1,11 +1,13 @@
 """Counts and sums that stay accurate in float32 over billions of rounds."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 
-from .selection import one_hot, only_at
+from .backend import divide
+from .selection import one_hot, only_at, pick
 
 
 class Sum(NamedTuple):
@@ -44,18 +46,27 @@ class Tally(NamedTuple):
         return Tally(jnp.zeros(n_arms, jnp.int32), Sum.zeros((n_arms,)), spread)
 
     def record(self, arm: Array, reward: Array) -> "Tally":
+        return self._with(arm, 1, reward, reward, lambda origin: (reward - origin) ** 2)
+
+    def record_block(self, arm: Array, rewards: Array, count: Array) -> "Tally":
+        """Record the first `count` of `rewards`."""
+        used = jnp.arange(len(rewards), dtype=jnp.int32) < count
+
+        def squares(origin: Array) -> Array:
+            return jnp.sum((rewards - pick(origin, arm)) ** 2, where=used)
+
+        return self._with(arm, count, jnp.sum(rewards, where=used), rewards[0], squares)
+
+    def _with(
+        self, arm: Array, count: Array | int, total: Array, first: Array, squares: Callable[..., Array]
+    ) -> "Tally":
         spread = self.spread
         if spread is not None:
             pulled = one_hot(arm, len(self.pulls))
-            origin = jnp.where(pulled & (self.pulls == 0), reward, spread.origin)
-            square = jnp.where(pulled, (reward - origin) ** 2, 0)
-            spread = Spread(origin, spread.squares.add(square))
-        return self.record_total(arm, reward, 1)._replace(spread=spread)
-
-    def record_total(self, arm: Array, total: Array, count: Array | int) -> "Tally":
-        """Record `count` rewards by their sum, which says nothing of their variance."""
+            origin = jnp.where(pulled & (self.pulls == 0), first, spread.origin)
+            spread = Spread(origin, spread.squares.add(jnp.where(pulled, squares(origin), 0)))
         pulls = self.pulls + only_at(arm, count, self.pulls)
-        return Tally(pulls, self.total.add(only_at(arm, total, self.total.value)))
+        return Tally(pulls, self.total.add(only_at(arm, total, self.total.value)), spread)
 
     @property
     def size(self) -> Array:
@@ -64,7 +75,7 @@ class Tally(NamedTuple):
 
     @property
     def mean(self) -> Array:
-        return self.total.value / self.size
+        return divide(self.total.value, self.size)
 
     @property
     def variance(self) -> Array:
@@ -72,4 +83,4 @@ class Tally(NamedTuple):
         if self.spread is None:
             return jnp.full(self.pulls.shape, jnp.nan, float)
         shifted = self.total.value - self.size * self.spread.origin
-        return jnp.maximum(self.size * self.spread.squares.value - shifted**2, 0) / self.size**2
+        return divide(jnp.maximum(self.size * self.spread.squares.value - shifted**2, 0), self.size**2)

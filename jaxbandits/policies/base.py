@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import jax
 import jax.numpy as jnp
@@ -10,14 +10,42 @@ from jax import Array, lax
 
 from ..arms.base import Arms, Support
 from ..numerics.streams import Stream, Words, key_words
-from ..parameters import Constraint, Parametrised, batch_shape
+from ..parameters import Constraint, Parametrised, batch_shape, stands_for
+from .coins import Coins, Leap
 
 Memory = Any
 """Whatever pytree of arrays a learner keeps. Its shapes and types never change."""
 
+# What shortcuts stand for: the methods that a policy plays by, from the outermost in.
+PLAYING = ("init", "step", "record", "choose")
+SELECTING = (*PLAYING, "select")
+LEARNING = (*SELECTING, "start", "update")
+CHOOSING = (*LEARNING, "next_choice", "after_choice")
+RANKING = (*CHOOSING, "scores")
+
+
+class Round(NamedTuple):
+    """What a learner knows as it chooses, besides its memory."""
+
+    t: Array  # rounds played before this one
+    horizon: Array
+    stream: Stream  # this round's random numbers
+
+
+class Interval(NamedTuple):
+    """Where a policy places each arm's mean. All are [K]."""
+
+    lower: Array
+    upper: Array
+    index: Array | None = None  # if it is not `upper`
+    active: Array | None = None  # if arms can be dropped
+
 
 class Policy(Parametrised):
-    """A rule for choosing arms, as two pure functions written for one run."""
+    """A rule for choosing arms, as two pure functions written for one run.
+
+    Its other methods are how each feature asks for what it needs. By default they refuse.
+    """
 
     @abc.abstractmethod
     def init(self, key: Array, n_arms: int, horizon: int) -> tuple[Any, Array]:
@@ -27,9 +55,15 @@ class Policy(Parametrised):
     def step(self, state: Any, reward: Array) -> tuple[Any, Array]:
         """The next state and the next arm, given the reward of the last."""
 
+    def probabilities(self, state: Any) -> Array:
+        """The chance that `choose(state)` picks each arm: [K]."""
+        self._refuse(NotImplementedError, "probabilities need a policy that says how it chooses")
+
     def unconverged(self, state: Any) -> Array:
         """How many numerical solves have failed in this run."""
         return jnp.int32(0)
+
+    # What it assumes of the arms.
 
     def requirements(self, support: Support) -> Iterator[Constraint]:
         """What the policy needs of rewards that lie in `support`, whose fields are [*batch]."""
@@ -39,26 +73,92 @@ class Policy(Parametrised):
         """Warn of concrete arms that break an assumption, but on which the policy can still run."""
 
     @property
-    def learner(self) -> "Learner | None":
-        """The learner that makes this policy's choices, if any. It is fed `translate(reward)`."""
+    def assumes_unit_range(self) -> bool:
+        """Whether it is made for rewards in [0, 1], so that the commands rescale any others."""
+        return False
+
+    @property
+    def assumes_only_a_range(self) -> bool:
+        """Whether the lower bound for all laws on the rewards' range binds it."""
+        return True
+
+    # For the engine.
+
+    @property
+    def steps_as_learner(self) -> bool:
+        """Whether it plays by `start`, `update` and `select` alone."""
+        return False
+
+    @property
+    def memory_is_tally(self) -> bool:
+        """Whether its memory is the `Tally` of the rewards as they were paid."""
+        return False
+
+    @property
+    def commits(self) -> bool:
+        """Whether a choice can stand for a stretch of rounds. It must not depend on arrays."""
+        return False
+
+    @property
+    def takes_blocks(self) -> bool:
+        """Whether `update_block` records a stretch as `update` would."""
+        return False
+
+    def leap_rule(self, coins: Coins, now: Round, last: Leap) -> Leap:
+        """The pulls that are certain from now on, whatever they pay."""
+        self._refuse(ValueError, 'method="leap" works for policies with a leap rule, such as UCB')
+
+    def index_interval(self, memory: Memory, now: Round) -> Interval:
+        self._refuse(TypeError, "record_indices needs a policy with an index")
+
+    # For the gradients.
+
+    def scored_paths(self) -> set[str]:
+        """The parameters that act only through the density of `next_choice`."""
+        return set()
+
+    def sightings(self, rounds: Array) -> dict[str, Array]:
+        """For a scored parameter that acts in few rounds, how many of `rounds` those are."""
+        return {}
+
+    def passes_in_turn(self, n_arms: int, horizon: Array) -> Array | float | None:
+        """For how many passes it takes the arms in turn, if it then keeps the largest mean."""
         return None
 
-    def translate(self, reward: Array) -> Array:
-        return reward
+    def coin_chances(self, coins: Coins, t: Array, horizon: int) -> Array:
+        """`probabilities`, where they follow from each arm's wins and losses."""
+        wanted = "a policy whose choice is a known function of each arm's wins and losses"
+        self._refuse(TypeError, f"exact_regret needs {wanted}", "; use expected_regret")
+
+    @property
+    def coin_cost(self) -> int:
+        """The work of `coin_chances`, against an index's."""
+        return 1
+
+    def fluid_index(self, stats: Any) -> Array:
+        """Each arm's index, as a function of `Stats` whose pulls need not be whole."""
+        wanted = "an IndexPolicy, or KLUCB or IMED under a one-parameter model"
+        self._refuse(TypeError, f"fluid_regret needs {wanted}", "; use expected_regret")
+
+    @property
+    def is_optimistic(self) -> bool:
+        """Whether its index adds anything to the mean."""
+        return True
+
+    def _refuse(self, error: type[Exception], needs: str, advice: str = "") -> NoReturn:
+        kind = type(self)
+        why = "" if kind.__module__.startswith("jaxbandits.") else _WHY_NOT
+        raise error(f"{needs}, and not for {kind.__name__}{why}{advice}")
 
     def __getattribute__(self, name: str) -> Any:
         # Equinox's bound methods hash their arrays, which jit(policy.step) and scan cannot do.
-        if name in ("init", "step", "record", "choose") and hasattr(type(self), name):
-            return jax.tree_util.Partial(getattr(type(self), name), self)
+        if name in _JITTABLE and callable(method := getattr(type(self), name, None)):
+            return vars(self).get(name, jax.tree_util.Partial(method, self))
         return super().__getattribute__(name)
 
 
-class Round(NamedTuple):
-    """What a learner knows as it chooses, besides its memory."""
-
-    t: Array  # rounds played before this one
-    horizon: Array
-    stream: Stream  # this round's random numbers
+_JITTABLE = frozenset((*PLAYING, "probabilities"))
+_WHY_NOT = " (a subclass loses this if it overrides a method that its parent plays by)"
 
 
 class State(NamedTuple):
@@ -71,6 +171,11 @@ class State(NamedTuple):
     arm: Array  # the last choice
     owed: Array  # how many more times that choice must be repeated
     memory: Memory
+
+    @staticmethod
+    def first(key: Words, horizon: Any, memory: Memory) -> "State":
+        zero, memory = jnp.int32(0), jax.tree.map(jnp.asarray, memory)
+        return State(key, jnp.asarray(horizon, jnp.int32), zero, zero, zero, zero, memory)
 
     @property
     def round(self) -> Round:
@@ -97,31 +202,25 @@ class Learner(Policy):
     def select(self, memory: Memory, now: Round) -> tuple[Memory, Array]:
         """The memory after this round's choice, and the arm chosen."""
 
-    @property
-    def commits(self) -> bool:
-        """Whether a choice can stand for a `stretch` of rounds. It must not depend on arrays."""
-        return False
-
     def stretch(self, memory: Memory, arm: Array) -> Array:
         """For how many rounds the arm just selected is played, if the learner `commits`."""
         raise NotImplementedError
 
     def update_block(self, memory: Memory, arm: Array, rewards: Array, count: Array) -> Memory:
-        """The memory after the first `count` of `rewards`, if the learner `commits`."""
+        """The memory after the first `count` of `rewards`, if the learner `takes_blocks`."""
         raise NotImplementedError
 
     @property
-    def learner(self) -> "Learner":
-        return self
+    @stands_for(*PLAYING)
+    def steps_as_learner(self) -> bool:
+        return True
 
-    def init(self, key: Array, n_arms: int, horizon: int) -> tuple[State, Array]:
+    def init(self, key: Array, n_arms: int, horizon: int) -> tuple[Any, Array]:
         if batch_shape(self):
             raise ValueError(f"init plays one run, so vmap it over this grid of policies: {self!r}")
-        zero, rounds = jnp.int32(0), jnp.asarray(horizon, jnp.int32)
-        state = State(key_words(key), rounds, zero, zero, zero, zero, self.start(n_arms))
-        return self.choose(state)
+        return self.choose(State.first(key_words(key), horizon, self.start(n_arms)))
 
-    def step(self, state: State, reward: Array) -> tuple[State, Array]:
+    def step(self, state: State, reward: Array) -> tuple[Any, Array]:
         return self.choose(self.record(state, state.arm, reward))
 
     def record(self, state: State, arm: Array, reward: Array) -> State:

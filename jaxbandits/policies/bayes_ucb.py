@@ -8,10 +8,13 @@ from jax import Array
 
 from ..arms.base import Arms
 from ..numerics.beta import upper_quantile
-from .index import IndexPolicy, Stats
+from ..numerics.tally import Tally
+from .base import Interval, Round
+from .index import Stats
+from .ucb import UnitIndex
 
 
-class BayesUCB(IndexPolicy):
+class BayesUCB(UnitIndex):
     """The 1 - 1/(t + 1) quantile of the posterior, Beta(1 + wins, 1 + losses).
 
     A reward r in [0, 1] counts as r wins and 1 - r losses. Other rewards have no such posterior:
@@ -22,6 +25,10 @@ class BayesUCB(IndexPolicy):
         mean = jnp.clip(stats.mean, 0, 1)
         wins, losses = stats.pulls * mean, stats.pulls * (1 - mean)
         return upper_quantile(1 + wins, 1 + losses, 1 / (stats.t + 1))
+
+    def index_interval(self, memory: Tally, now: Round) -> Interval:
+        stats = Stats.of(memory, now)
+        return Interval(1 - self.index(stats._replace(mean=1 - stats.mean)), self._scores(memory, now))
 
     def review(self, arms: Arms) -> None:
         low, high, _ = map(np.asarray, arms.hull)

@@ -7,8 +7,11 @@ from jax import Array
 
 from ..numerics.streams import Stream
 from ..numerics.tally import Tally
-from ..parameters import NON_NEGATIVE, Parameter, parameter
-from .base import Learner, Round
+from ..parameters import NON_NEGATIVE, Parameter, parameter, stands_for
+from .base import CHOOSING, Interval, Round
+from .choices import Certain, Choice
+from .chooser import Chooser
+from .coins import Coins, Leap
 
 
 class Contest(NamedTuple):
@@ -17,7 +20,7 @@ class Contest(NamedTuple):
     last: Array  # the arm chosen last, or -1
 
 
-class SuccessiveElimination(Learner):
+class SuccessiveElimination(Chooser):
     """Pull the active arms in order, and after each pass drop those that are clearly worse.
 
     An arm goes when its mean + r is below another active arm's mean - r, where
@@ -40,7 +43,7 @@ class SuccessiveElimination(Learner):
     def update(self, memory: Contest, arm: Array, reward: Array, stream: Stream) -> Contest:
         return memory._replace(tally=memory.tally.record(arm, reward))
 
-    def select(self, memory: Contest, now: Round) -> tuple[Contest, Array]:
+    def next_choice(self, memory: Contest, now: Round) -> tuple[Contest, Choice]:
         tally, active, last = memory
         n_arms = len(active)
         arms = jnp.arange(n_arms, dtype=jnp.int32)
@@ -48,4 +51,24 @@ class SuccessiveElimination(Learner):
         mid_pass = following < n_arms
         active = jnp.where(mid_pass, active, self.survivors(tally, active, now.horizon))
         arm = jnp.where(mid_pass, following, jnp.min(arms, where=active, initial=n_arms))
-        return Contest(tally, active, arm), arm
+        return Contest(tally, active, arm), Certain(arm, n_arms)
+
+    @property
+    def assumes_unit_range(self) -> bool:
+        return True
+
+    def index_interval(self, memory: Contest, now: Round) -> Interval:
+        mean, radius = memory.tally.mean, self.radius(memory.tally, now.horizon)
+        return Interval(mean - radius, mean + radius, active=self.select(memory, now)[0].active)
+
+    @stands_for(*CHOOSING, "radius", "survivors")
+    def leap_rule(self, coins: Coins, now: Round, last: Leap) -> Leap:
+        """A pass widens the spread of the active arms' wins by 1 at most."""
+        tally, wins = coins.tally, coins.wins
+        active = self.survivors(tally, last.arms, now.horizon)
+        spread = wins.max(where=active, initial=0) - wins.min(where=active, initial=jnp.inf)
+        width = jnp.max(2 * self.radius(tally, now.horizon) * tally.size, where=active, initial=0)
+        allowed = jnp.where(width > 0, width / jnp.abs(coins.win - coins.loss), 0)
+        passes = jnp.where(now.t == 0, 1, jnp.clip(allowed - spread, 1, now.horizon))
+        rounds = passes.astype(jnp.int64) * active.sum()
+        return Leap(active, jnp.where(active.sum() == 1, now.horizon, rounds))

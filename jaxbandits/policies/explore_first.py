@@ -1,5 +1,6 @@
 """Policies that take the arms in turn, for ever or for a while."""
 
+import math
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -7,27 +8,38 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from ..numerics.selection import argmax
+from ..numerics.selection import argmax, one_hot
 from ..numerics.streams import Stream
 from ..numerics.tally import Tally
-from ..parameters import POSITIVE, Constraint, Domain, Parameter, as_count, is_traced, parameter
-from .base import Learner, Round
-from .index import TallyLearner
+from ..parameters import POSITIVE, Constraint, Domain, Parameter, as_count, is_traced, parameter, stands_for
+from .base import CHOOSING, Round
+from .choices import Certain, Choice, Largest
+from .chooser import Chooser, TallyChooser
+from .coins import Coins, Leap
 
 
-class RoundRobin(TallyLearner):
+class RoundRobin(TallyChooser):
     """Pull arm t mod K."""
 
-    def select(self, memory: Tally, now: Round) -> tuple[Tally, Array]:
-        return memory, now.t % len(memory.pulls)
+    def next_choice(self, memory: Tally, now: Round) -> tuple[Tally, Choice]:
+        return memory, Certain(now.t % len(memory.pulls), len(memory.pulls))
+
+    @stands_for(*CHOOSING)
+    def passes_in_turn(self, n_arms: int, horizon: Array) -> float:
+        return math.inf
+
+    @stands_for(*CHOOSING)
+    def leap_rule(self, coins: Coins, now: Round, last: Leap) -> Leap:
+        return Leap(last.arms, now.horizon)
 
 
 class Commitment(NamedTuple):
     tally: Tally
+    explored: Array  # whether each arm has had its rewards
     arm: Array  # -1 while exploring
 
 
-class ExploreThenCommit(Learner):
+class ExploreThenCommit(Chooser):
     """Pull each arm `pulls_per_arm` times in turn, then the one with the largest mean for good.
 
     The default, ⌈(T/K)^(2/3) (log T)^(1/3)⌉, suits the worst gap.
@@ -54,14 +66,28 @@ class ExploreThenCommit(Learner):
         return jnp.maximum(1, jnp.ceil(jnp.cbrt((rounds / n_arms) ** 2 * jnp.log(rounds))))
 
     def start(self, n_arms: int) -> Commitment:
-        return Commitment(Tally.empty(n_arms), jnp.int32(-1))
+        return Commitment(Tally.empty(n_arms), jnp.array(False), jnp.int32(-1))
 
     def update(self, memory: Commitment, arm: Array, reward: Array, stream: Stream) -> Commitment:
         return memory._replace(tally=memory.tally.record(arm, reward))
 
-    def select(self, memory: Commitment, now: Round) -> tuple[Commitment, Array]:
-        n_arms = len(memory.tally.pulls)
-        exploring = (now.t // n_arms).astype(float) < self.passes(n_arms, now.horizon)
-        best = argmax(memory.tally.mean, now.stream)
-        committed = jnp.where(exploring | (memory.arm >= 0), memory.arm, best)
-        return memory._replace(arm=committed), jnp.where(exploring, now.t % n_arms, committed)
+    def next_choice(self, memory: Commitment, now: Round) -> tuple[Commitment, Choice]:
+        tally, n_arms = memory.tally, len(memory.tally.pulls)
+        explored = tally.pulls.min().astype(float) >= self.passes(n_arms, now.horizon)
+        planned = one_hot(jnp.where(explored, memory.arm, now.t % n_arms), n_arms)
+        scores = jnp.where(explored & (memory.arm < 0), tally.mean, planned.astype(float))
+        return memory._replace(explored=explored), Largest(scores)
+
+    def after_choice(self, memory: Commitment, arm: Array) -> Commitment:
+        return memory._replace(arm=jnp.where(memory.explored, arm, -1))
+
+    @stands_for(*CHOOSING)
+    def passes_in_turn(self, n_arms: int, horizon: Array) -> Array:
+        return self.passes(n_arms, horizon)
+
+    @stands_for(*CHOOSING)
+    def leap_rule(self, coins: Coins, now: Round, last: Leap) -> Leap:
+        n_arms, exploring = len(coins.pulls), now.t == 0
+        length = jnp.minimum(self.passes(n_arms, now.horizon) * n_arms, now.horizon)
+        best = one_hot(argmax(coins.tally.mean, now.stream), n_arms)
+        return Leap(exploring | best, jnp.where(exploring, length.astype(jnp.int64), now.horizon))

@@ -5,12 +5,12 @@ import abc
 import jax.numpy as jnp
 from jax import Array
 
-from ..numerics.backend import fence
-from ..numerics.selection import argmax
 from ..numerics.tally import Tally
-from ..parameters import NON_NEGATIVE, PROBABILITY, Parameter, parameter
-from .base import Round
-from .index import IndexPolicy, Stats, TallyLearner, unpulled_first
+from ..parameters import NON_NEGATIVE, PROBABILITY, Parameter, by_path, parameter, specs_by_path, stands_for
+from .base import CHOOSING, Round
+from .choices import Choice, Dithered
+from .chooser import TallyChooser
+from .index import IndexPolicy, Stats, unpulled_first
 
 
 class Greedy(IndexPolicy):
@@ -19,19 +19,30 @@ class Greedy(IndexPolicy):
     def index(self, stats: Stats) -> Array:
         return stats.mean
 
+    @property
+    @stands_for("index")
+    def is_optimistic(self) -> bool:
+        return False
 
-class Dithering(TallyLearner):
+
+class Dithering(TallyChooser):
     """With some probability pull any arm uniformly, and otherwise act as `Greedy`."""
 
     @abc.abstractmethod
     def exploration(self, n_arms: int, now: Round) -> Array:
         """That probability."""
 
-    def select(self, memory: Tally, now: Round) -> tuple[Tally, Array]:
-        coin, ties = now.stream.split()
-        explore = fence(coin.uniform()) < self.exploration(len(memory.pulls), now)
-        scores = jnp.where(explore, 0, unpulled_first(memory.pulls, memory.mean))
-        return memory, argmax(scores, ties)
+    def next_choice(self, memory: Tally, now: Round) -> tuple[Tally, Choice]:
+        epsilon = self.exploration(len(memory.pulls), now)
+        return memory, Dithered(unpulled_first(memory.pulls, memory.mean), epsilon)
+
+    @stands_for(*CHOOSING)
+    def scored_paths(self) -> set[str]:
+        return set(by_path(self))
+
+    def sightings(self, rounds: Array) -> dict[str, Array]:
+        rates = (path for path, spec in specs_by_path(self).items() if spec.domain.low == 0)
+        return {path: by_path(self)[path] * rounds for path in rates}
 
 
 class EpsilonGreedy(Dithering):

@@ -1,31 +1,52 @@
 """Policies that pull the arm with the largest index."""
 
 import abc
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from ..numerics.selection import argmax
-from ..numerics.streams import Stream
+from ..numerics.selection import argmax, one_hot, only_at, pick
+from ..numerics.streams import Stream, word
 from ..numerics.tally import Tally
-from .base import Learner, Round
+from ..parameters import stands_for
+from .base import RANKING, Interval, Memory, Round
+from .choices import Largest
+from .chooser import NO_DRAWS, Chooser, TallyChooser
+from .coins import FULL_STRIDE, Coins, Leap
 
 
-class Stats(NamedTuple):
-    """What an index may read. An unpulled arm is taken first, whatever its index."""
-
+class _Numbers(NamedTuple):
     pulls: Float[Array, " K"]  # at least 1
     mean: Float[Array, " K"]
     variance: Float[Array, " K"]  # divided by the pulls
     t: Float[Array, ""]  # rounds played so far, at least 1
     horizon: Float[Array, ""]
 
+
+class Stats(_Numbers):
+    """What an index may read. An unpulled arm is taken first, whatever its index.
+
+    It unpacks into `pulls`, `mean`, `variance`, `t` and `horizon`. A random index draws from
+    `stream`, which is new in each round.
+    """
+
+    stream: Stream = NO_DRAWS
+
+    def drawing(self, stream: Stream) -> "Stats":
+        stats = Stats(*self)
+        stats.stream = stream
+        return stats
+
+    def _replace(self, **changes: Any) -> "Stats":  # type: ignore[misc]
+        return super()._replace(**changes).drawing(self.stream)
+
     @staticmethod
     def of(tally: Tally, now: Round) -> "Stats":
         t, horizon = jnp.maximum(now.t, 1).astype(float), now.horizon.astype(float)
-        return Stats(tally.size, tally.mean, tally.variance, t, horizon)
+        stats = Stats(tally.size, tally.mean, tally.variance, t, horizon)
+        return stats.drawing(now.stream.split()[1])  # ties are broken by the first half
 
 
 def unpulled_first(pulls: Array, index: Array) -> Array:
@@ -33,27 +54,67 @@ def unpulled_first(pulls: Array, index: Array) -> Array:
     return jnp.where(pulls == 0, jnp.inf, jnp.minimum(index, jnp.finfo(index.dtype).max))
 
 
-class TallyLearner(Learner):
-    """A learner whose memory is each arm's pulls and total reward."""
+class Ranking(Chooser):
+    """A chooser that pulls the largest of its `scores`, with uniform ties."""
 
-    def start(self, n_arms: int) -> Tally:
-        return Tally.empty(n_arms)
+    @abc.abstractmethod
+    def scores(self, memory: Memory, now: Round) -> tuple[Memory, Array]:
+        """The memory, in which a solver may keep its last solution, and each arm's score."""
 
-    def update(self, memory: Tally, arm: Array, reward: Array, stream: Stream) -> Tally:
-        return memory.record(arm, reward)
+    def next_choice(self, memory: Memory, now: Round) -> tuple[Memory, Largest]:
+        scored: Any = self.scores(memory, now)  # a subclass may leave the memory out
+        memory, scores = scored if isinstance(scored, tuple) else (memory, scored)
+        return memory, Largest(scores)
+
+    def _scores(self, memory: Memory, now: Round) -> Array:
+        return Ranking.next_choice(self, memory, now)[1].scores
+
+    def _stay_with_leader(self, coins: Coins, now: Round, last: Leap) -> Leap:
+        """Leap for as long as the leader would lead even if it always paid its worst.
+
+        It holds for a score that grows with t and falls with each such reward.
+        """
+
+        def lead(scores: Array) -> tuple[Array, Array]:
+            return pick(scores, arm), jnp.max(scores, where=~leader, initial=coins.worst)
+
+        first = self._scores(coins.tally, now)
+        arm = argmax(first, now.stream)
+        leader = one_hot(arm, len(first))
+        if self.commits:
+            return Leap(leader, self.stretch(coins.tally, arm), arm=arm)
+
+        # `more` such rewards shrink a score's height over them by about pulls / (pulls + more).
+        own, rival = lead(first)
+        ratio = (own - coins.worst) / (rival - coins.worst)
+        estimate = last.stride * pick(coins.tally.size, arm) * (ratio - 1)
+        more = jnp.where(jnp.isfinite(own) & (estimate > 0), estimate, 0)
+        more = jnp.minimum(more, now.horizon - now.t).astype(jnp.int64)
+        added = only_at(arm, more, coins.pulls)
+        wins = coins.wins + jnp.where(coins.win < coins.loss, added.astype(float), 0)
+        worst = coins._replace(pulls=coins.pulls + added, wins=wins).tally
+        own, rival = lead(self._scores(worst, now._replace(t=now.t + jnp.where(leader, 0, more))))
+        certain = (own > rival) | (more == 0)
+        stride = jnp.where(certain, jnp.minimum(2 * last.stride, FULL_STRIDE), last.stride / 4)
+        return Leap(leader, jnp.where(certain, more + 1, 1), stride, arm)
 
 
-class IndexPolicy(TallyLearner):
+class IndexPolicy(Ranking, TallyChooser):
     """Pull each arm once, then the one with the largest `index`, with uniform ties."""
 
     @abc.abstractmethod
     def index(self, stats: Stats) -> Float[Array, " K"]:
         """Each arm's index."""
 
-    def start(self, n_arms: int) -> Tally:
-        # The variance costs time in every round, so it is kept only if the index reads it.
-        each, one = jnp.ones(n_arms), jnp.ones(())
-        program = jax.make_jaxpr(lambda stats: self.index(stats))(Stats(each, each, each, one, one))
+    def scores(self, memory: Tally, now: Round) -> tuple[Tally, Array]:
+        return memory, unpulled_first(memory.pulls, self.index(Stats.of(memory, now)).astype(float))
+
+    def keeps_variance(self, n_arms: int) -> bool:
+        """The variance costs time in every round, so it is kept only if the index reads it."""
+        each, one, zero = jnp.ones(n_arms), jnp.ones(()), word(0)
+        program = jax.make_jaxpr(lambda stats, stream: self.index(stats.drawing(stream)))(
+            Stats(each, each, each, one, one), Stream((zero, zero), zero, span=64)
+        )
         if [out.shape for out in program.out_avals] != [(n_arms,)]:
             raise ValueError(
                 f"{type(self).__name__}.index must return one number for each of the {n_arms} "
@@ -61,11 +122,12 @@ class IndexPolicy(TallyLearner):
             )
         jaxpr = program.jaxpr
         read = [*jaxpr.outvars, *(value for equation in jaxpr.eqns for value in equation.invars)]
-        variance = Stats._make(jaxpr.invars).variance
-        return Tally.empty(n_arms, variance=any(value is variance for value in read))
+        return any(value is jaxpr.invars[Stats._fields.index("variance")] for value in read)
 
-    def scores(self, memory: Tally, now: Round) -> Array:
-        return unpulled_first(memory.pulls, self.index(Stats.of(memory, now)).astype(float))
+    def index_interval(self, memory: Tally, now: Round) -> Interval:
+        upper = self._scores(memory, now)
+        return Interval(2 * memory.mean - upper, upper)
 
-    def select(self, memory: Tally, now: Round) -> tuple[Tally, Array]:
-        return memory, argmax(self.scores(memory, now), now.stream)
+    @stands_for(*RANKING)
+    def fluid_index(self, stats: Stats) -> Array:
+        return self.index(stats).astype(float)

@@ -8,16 +8,18 @@ import jax.numpy as jnp
 from jax import Array
 
 from ..models.base import Summary
-from ..numerics.selection import argmax, pick
-from .base import Round
-from .index import unpulled_first
+from ..numerics.selection import pick
+from ..parameters import stands_for
+from .base import PLAYING, RANKING, Interval, Round
+from .coins import Coins, Leap
+from .index import Ranking, Stats, unpulled_first
 from .modelled import Modelled
 
 THRESHOLDS = ("log", "horizon", "plus", "proved")
 MAX_BATCH = 1000
 
 
-class KLUCB(Modelled):
+class KLUCB(Ranking, Modelled):
     """Pull the arm with the largest x such that pulls × KL_inf(its data, x) ≤ threshold.
 
     Garivier and Cappé (2011); Agrawal, Juneja and Koolen (2021) for heavy tails and batches.
@@ -56,14 +58,30 @@ class KLUCB(Modelled):
                 log_log_t = jnp.log(jnp.maximum(jnp.log(t), 1))
                 return self.model.proved_threshold(jnp.log(t), log_log_t, pulls) / pulls
 
-    def scores(self, memory: Summary, now: Round) -> tuple[Summary, Array]:
+    def _level_now(self, memory: Summary, now: Round) -> Array:
         t, horizon = jnp.maximum(now.t, 1).astype(float), now.horizon.astype(float)
-        memory, index = self.model.upper(memory, self.level(memory.size, t, horizon))
+        return self.level(memory.size, t, horizon)
+
+    def scores(self, memory: Summary, now: Round) -> tuple[Summary, Array]:
+        memory, index = self.model.upper(memory, self._level_now(memory, now))
         return memory, unpulled_first(memory.pulls, index)
 
-    def select(self, memory: Summary, now: Round) -> tuple[Summary, Array]:
-        memory, scores = self.scores(memory, now)
-        return memory, argmax(scores, now.stream)
+    def index_interval(self, memory: Summary, now: Round) -> Interval:
+        lower = self.model.lower(memory, self._level_now(memory, now))
+        return Interval(lower, self._scores(memory, now))
+
+    @stands_for(*RANKING)
+    def fluid_index(self, stats: Stats) -> Array:
+        if not self.memory_is_tally:
+            return super().fluid_index(stats)
+        return self.model.upper(stats, self.level(stats.pulls, stats.t, stats.horizon))[1]
+
+    @stands_for(*RANKING, "level")
+    def leap_rule(self, coins: Coins, now: Round, last: Leap) -> Leap:
+        if not self.memory_is_tally:
+            name = type(self.model).__name__
+            raise ValueError(f'method="leap" needs a one-parameter model, not models.{name}')
+        return self._stay_with_leader(coins, now, last)
 
     @property
     def commits(self) -> bool:
@@ -78,6 +96,11 @@ class KLUCB(Modelled):
         part = quotient * numerator - (-remainder * numerator) // ratio.denominator
         longest = jnp.iinfo(pulls.dtype).max
         return jnp.where(pulls > longest // (whole + 1), longest, whole * pulls + part).clip(1)
+
+    @property
+    @stands_for(*PLAYING, "start", "update")
+    def takes_blocks(self) -> bool:
+        return self.commits
 
     def update_block(self, memory: Summary, arm: Array, rewards: Array, count: Array) -> Summary:
         return self.model.record_block(memory, arm, rewards, count)

@@ -9,12 +9,13 @@ from .. import models
 from ..arms.base import Arms, Support
 from ..models.base import Model, Summary, require_model
 from ..numerics.streams import Stream
-from ..parameters import Constraint
-from .base import Learner, State
+from ..parameters import Constraint, stands_for
+from .base import LEARNING, State
+from .chooser import Chooser
 
 
-class Modelled(Learner):
-    """A learner whose memory is its model's summary, and which refuses arms outside the model."""
+class Modelled(Chooser):
+    """A chooser whose memory is its model's summary, and which refuses arms outside the model."""
 
     model: Model = eqx.field(default_factory=models.Bernoulli)
 
@@ -35,3 +36,16 @@ class Modelled(Learner):
 
     def review(self, arms: Arms) -> None:
         self.model.review(arms)
+
+    @property
+    def assumes_unit_range(self) -> bool:
+        return self.model.assumes_unit_range
+
+    @property
+    def assumes_only_a_range(self) -> bool:
+        return self.model.assumes_only_a_range
+
+    @property
+    @stands_for(*LEARNING)
+    def memory_is_tally(self) -> bool:
+        return self.model.summary_is_tally

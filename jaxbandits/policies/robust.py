@@ -7,14 +7,13 @@ from jax import Array
 from ..arms.base import Arms
 from ..models.nonparametric import EPSILONS, MomentBound, as_bins
 from ..numerics.histogram import Histogram
-from ..numerics.selection import argmax
 from ..numerics.streams import Stream
 from ..parameters import POSITIVE, Parameter, parameter
-from .base import Learner, Round
-from .index import unpulled_first
+from .base import Interval, Round
+from .index import Ranking, unpulled_first
 
 
-class RobustUCB(Learner):
+class RobustUCB(Ranking):
     """A truncated mean + 4 B^(1/p) (L / pulls)^(ε/p), for rewards with E|X|^p ≤ B.
 
     Here B is `bound`, p = 1 + `epsilon` and L = 2 log t. The mean counts as 0 each bin of
@@ -42,16 +41,18 @@ class RobustUCB(Learner):
     def update(self, memory: Histogram, arm: Array, reward: Array, stream: Stream) -> Histogram:
         return self._assumption.record(memory, arm, reward)
 
-    def scores(self, memory: Histogram, now: Round) -> tuple[Histogram, Array]:
+    def _interval(self, memory: Histogram, now: Round) -> Interval:
         counts, totals = memory.sums.value[:, 0], memory.sums.value[:, 1]  # in units of B^(1/p)
         rate = 2 * jnp.log(jnp.maximum(now.t, 2).astype(float)) / memory.size
         cut = jnp.exp(-jnp.log(rate) / (1 + self.epsilon))
         mean = (
             jnp.sum(totals, axis=-1, where=jnp.abs(totals) <= cut[:, None] * counts) / memory.size
         )
-        index = self._assumption.frame[1] * (mean + 4 * rate * cut)
-        return memory, unpulled_first(memory.pulls, index)
+        unit, bonus = self._assumption.frame[1], 4 * rate * cut
+        return Interval(unit * (mean - bonus), unit * (mean + bonus))
 
-    def select(self, memory: Histogram, now: Round) -> tuple[Histogram, Array]:
-        memory, scores = self.scores(memory, now)
-        return memory, argmax(scores, now.stream)
+    def scores(self, memory: Histogram, now: Round) -> tuple[Histogram, Array]:
+        return memory, unpulled_first(memory.pulls, self._interval(memory, now).upper)
+
+    def index_interval(self, memory: Histogram, now: Round) -> Interval:
+        return self._interval(memory, now)._replace(upper=self._scores(memory, now))

@@ -5,33 +5,29 @@ import abc
 import jax.numpy as jnp
 from jax import Array
 
-from ..numerics.backend import fence
-from ..numerics.selection import argmax
 from ..numerics.tally import Tally
-from ..parameters import POSITIVE, Parameter, parameter
-from .base import Round
-from .index import Stats, TallyLearner
+from ..parameters import POSITIVE, Parameter, by_path, parameter, stands_for
+from .base import CHOOSING, Round
+from .choices import Choice, Weighted
+from .chooser import TallyChooser
+from .index import Stats
 
 
-class Softmax(TallyLearner):
+class Softmax(TallyChooser):
     """Pull each arm once, then draw arms with probabilities ∝ exp(`logits`)."""
 
     @abc.abstractmethod
     def logits(self, stats: Stats) -> Array:
         """Each arm's log weight. `stats.variance` is not kept."""
 
-    def weights(self, memory: Tally, now: Round) -> Array:
-        """Each arm's probability, divided by the largest."""
+    def next_choice(self, memory: Tally, now: Round) -> tuple[Tally, Choice]:
         logits, unpulled = self.logits(Stats.of(memory, now)), memory.pulls == 0
-        return jnp.where(unpulled.any(), unpulled.astype(float), jnp.exp(logits - logits.max()))
+        weights = jnp.where(unpulled.any(), unpulled.astype(float), jnp.exp(logits - logits.max()))
+        return memory, Weighted(weights)
 
-    def select(self, memory: Tally, now: Round) -> tuple[Tally, Array]:
-        # The leaders come last, so that unlikely arms lie where uniforms are finest.
-        weights, (coin, ties) = fence(self.weights(memory, now)), now.stream.split()
-        ends = jnp.cumsum(jnp.where(weights < 1, weights, 0))
-        passed = jnp.sum(ends <= fence(coin.uniform() * weights.sum()), dtype=jnp.int32)
-        trailing = (passed < len(weights)) & (weights.max() == 1)  # NaN is left to argmax
-        return memory, jnp.where(trailing, passed, argmax(weights, ties))
+    @stands_for(*CHOOSING)
+    def scored_paths(self) -> set[str]:
+        return set(by_path(self))
 
 
 class Boltzmann(Softmax):
@@ -53,3 +49,7 @@ class SoftElim(Softmax):
 
     def logits(self, stats: Stats) -> Array:
         return -2 * stats.pulls * ((stats.mean.max() - stats.mean) / self.theta) ** 2
+
+    @property
+    def assumes_unit_range(self) -> bool:
+        return True

@@ -2,15 +2,22 @@
 
 from collections.abc import Iterator
 
+import equinox as eqx
 import jax
-from jax import Array
+import jax.numpy as jnp
+from jax import Array, lax
 
+from .. import models
 from ..models.base import Summary
-from ..numerics.selection import argmax
+from ..numerics.selection import chance_of_largest
 from ..numerics.streams import Stream
-from ..parameters import Constraint, Group, Parameter, as_floats, parameter
-from .base import Round
+from ..parameters import Constraint, Domain, Group, Parameter, Spec, as_floats, by_path, stands_for
+from .base import CHOOSING, Round
+from .choices import Choice, LargestDraw
+from .coins import Coins
 from .modelled import Modelled
+
+_TABLE_NODES = 128
 
 
 class Thompson(Modelled):
@@ -22,7 +29,7 @@ class Thompson(Modelled):
             Under an improper prior each arm is first pulled once.
     """
 
-    prior: Parameter = parameter(default=None)
+    prior: Parameter = eqx.field(default=None, metadata={"spec": Spec(), "group": True})
 
     def __post_init__(self) -> None:
         self._check_structure()
@@ -42,6 +49,39 @@ class Thompson(Modelled):
     def update(self, memory: Summary, arm: Array, reward: Array, stream: Stream) -> Summary:
         return self.model.record_for_posterior(memory, arm, reward, stream)
 
-    def select(self, memory: Summary, now: Round) -> tuple[Summary, Array]:
-        draws, ties = now.stream.split()
-        return memory, argmax(self.model.posterior_draws(memory, self.prior, draws), ties)
+    def next_choice(self, memory: Summary, now: Round) -> tuple[Summary, Choice]:
+        return memory, LargestDraw(self.model.posterior(memory, self.prior))
+
+    def parameter_domains(self) -> dict[str, Domain]:
+        return {f"prior[{n}]": domain for n, domain in enumerate(self.model.prior_domains())}
+
+    @stands_for(*CHOOSING)
+    def scored_paths(self) -> set[str]:
+        return set(by_path(self)) if self.model.posterior_has_density else set()
+
+    @property
+    def coin_cost(self) -> int:
+        return 16
+
+    @stands_for(*CHOOSING)
+    def coin_chances(self, coins: Coins, t: Array, horizon: int) -> Array:
+        """Short records give posteriors of like widths, so one table on one grid serves all."""
+        if type(self.model) is not models.Bernoulli:
+            return super().coin_chances(coins, t, horizon)
+        a, b = lax.stop_gradient(self.prior)
+        scale = jnp.minimum(1, 2 * jnp.sqrt(1 / a + 1 / b))
+        reach = jnp.minimum(8 * scale + 16 / jnp.minimum(a, b), 1e30)
+        u = jnp.linspace(-1, 1, _TABLE_NODES).reshape(1, 1, -1) * jnp.arcsinh(reach / scale)
+        wins, losses, _ = jnp.indices((horizon, horizon, _TABLE_NODES))
+        every = self.model.posterior(Coins(wins + losses, wins.astype(float)).tally, self.prior)
+        logit = jnp.broadcast_to(jnp.log(a / b) + scale * jnp.sinh(u), wins.shape)
+        mass = jax.nn.softmax(every.log_density(logit) + jnp.log(jnp.cosh(u)))
+        padded = jnp.pad(mass, ((0, 0), (0, 0), (1, 1)))
+        # The trapezoid rule, with Euler and Maclaurin's first correction.
+        below = jnp.cumsum(mass, axis=-1) - mass / 2 - (padded[..., 2:] - padded[..., :-2]) / 24
+
+        won = coins.tally.total.value.astype(jnp.int32)
+        own = won, coins.pulls - won
+        chances = chance_of_largest(mass[own], below[own]).sum(axis=-1)
+        whole = (coins.loss % 1 == 0) & (coins.win % 1 == 0)  # other rewards are tossed for
+        return jnp.where(whole, chances / chances.sum(), jnp.nan)

@@ -3,11 +3,21 @@
 import jax.numpy as jnp
 from jax import Array
 
-from ..parameters import NON_NEGATIVE, Parameter, parameter
+from ..parameters import NON_NEGATIVE, Parameter, parameter, stands_for
+from .base import RANKING, Round
+from .coins import Coins, Leap
 from .index import IndexPolicy, Stats
 
 
-class UCB(IndexPolicy):
+class UnitIndex(IndexPolicy):
+    """An index whose bonus is made for rewards in [0, 1]."""
+
+    @property
+    def assumes_unit_range(self) -> bool:
+        return True
+
+
+class UCB(UnitIndex):
     """mean + √(alpha log t / pulls), for rewards in [0, 1].
 
     The default is UCB1 of Auer, Cesa-Bianchi and Fischer (2002).
@@ -18,8 +28,12 @@ class UCB(IndexPolicy):
     def index(self, stats: Stats) -> Array:
         return stats.mean + jnp.sqrt(self.alpha * jnp.log(stats.t) / stats.pulls)
 
+    @stands_for(*RANKING, "index")
+    def leap_rule(self, coins: Coins, now: Round, last: Leap) -> Leap:
+        return self._stay_with_leader(coins, now, last)
 
-class MOSS(IndexPolicy):
+
+class MOSS(UnitIndex):
     """mean + √(max(0, log(T / (K pulls))) / pulls), for rewards in [0, 1].
 
     An arm that has had its share of the horizon, T / K pulls, gets no bonus.
@@ -27,10 +41,12 @@ class MOSS(IndexPolicy):
 
     def index(self, stats: Stats) -> Array:
         share = stats.horizon / len(stats.pulls)
-        return stats.mean + jnp.sqrt(jnp.maximum(0, jnp.log(share / stats.pulls)) / stats.pulls)
+        bonus = jnp.sqrt(jnp.maximum(0, jnp.log(share / stats.pulls)) / stats.pulls)
+        # A GPU's a / a may exceed 1.
+        return stats.mean + jnp.where(len(stats.pulls) * stats.pulls < stats.horizon, bonus, 0)
 
 
-class UCBTuned(IndexPolicy):
+class UCBTuned(UnitIndex):
     """mean + √(L min(1/4, variance + √(2L))) with L = log t / pulls, for rewards in [0, 1]."""
 
     def index(self, stats: Stats) -> Array:
@@ -39,7 +55,7 @@ class UCBTuned(IndexPolicy):
         return stats.mean + jnp.sqrt(level * variance)
 
 
-class UCBV(IndexPolicy):
+class UCBV(UnitIndex):
     """mean + √(2 L variance) + 3L with L = log t / pulls, for rewards in [0, 1]."""
 
     def index(self, stats: Stats) -> Array:

@@ -1,0 +1,68 @@
+"""A whole job's reports: from the executor, or under `jit` as one computation."""
+
+import dataclasses
+import math
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ..numerics import backend
+from ..numerics.programs import Recent, signature
+from ..parameters import in_trace
+from .compiling import fixed_inputs, functions
+from .executor import Task, execute
+from .job import Job
+from .progress import Progress, ignore
+from .run import Report, Schedule
+from .tiles import choose_tiling
+
+_traced = Recent()
+
+
+def collect(job: Job, progress: Progress = ignore) -> Report:
+    """Each leaf is [*batch, runs, ...]. Outside a trace it is NumPy's, with integers as int64."""
+    if in_trace((job.policy, job.arms, job.key, job.given)):
+        whole = _collect_in_trace(job)
+    else:
+        whole = job.room(job.size)
+        for _ in execute([Task(job, into=whole)], progress):
+            pass
+    return jax.tree.map(lambda x: x.reshape(*job.shape, job.runs, *x.shape[1:]), whole)
+
+
+def _collect_in_trace(job: Job) -> Report:
+    """The same tiles as the executor plays, with no help from the host."""
+    arrays, rest = eqx.partition((job.policy, job.arms), eqx.is_inexact_array)
+    policy, arms = eqx.combine(_not_differentiable(arrays), rest)
+    job, stops = dataclasses.replace(job, policy=policy, arms=arms), job.stops
+    tiling = choose_tiling(job, devices=tuple(backend.devices()[:1]))
+    tiling = tiling._replace(tiles=math.ceil(job.size / tiling.width))
+    lanes = job.take(np.arange(job.size), tiling.lanes)
+    # The last stop is both saved and rested at, as no stop follows it.
+    schedule = Schedule(np.int32(0), stops.astype(np.int32), np.int32(len(stops) - 1))
+    begin, advance = functions(job, tiling, fused=False)
+
+    def play(fixed: Any, lanes: Any, schedule: Schedule) -> Report:
+        return advance(fixed, lanes.own, begin(fixed, lanes), schedule)[1]
+
+    if job.survey.digest is None:  # a user's code may hold tracers of the caller's
+        play = _traced.made((job.survey.identity, signature(lanes), tiling), lambda: jax.jit(play))
+    report = jax.tree.map(lambda x: x[: job.size], play(fixed_inputs(job)[0], lanes, schedule))
+    columns = np.searchsorted(stops, job.save_at)
+    return report._replace(saved=jax.tree.map(lambda x: jnp.asarray(x)[:, columns], report.saved))
+
+
+@jax.custom_jvp
+def _not_differentiable(parameters: Any) -> Any:
+    return parameters
+
+
+@_not_differentiable.defjvp
+def _refuse_derivative(primals: Any, tangents: Any) -> Any:
+    raise TypeError(
+        "simulate cannot be differentiated: the derivative through an argmax is a misleading "
+        "zero. Use expected_regret, sensitivity, exact_regret or fluid_regret."
+    )

@@ -1,0 +1,160 @@
+"""The one executor: it plays jobs on every core or device, in calls that Ctrl-C can come between."""
+
+import collections
+import concurrent.futures
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from ..numerics import backend
+from .compiling import Programs, fixed_inputs, programs_for
+from .job import Job
+from .progress import Progress, ignore
+from .run import Report, Schedule
+from .tiles import Tiling, choose_tiling
+
+_CALL_SECONDS = 0.1
+_ACCELERATOR_THREADS = 4  # so that it has the next call while the last one's reports are copied
+
+
+class Task(NamedTuple):
+    """Lanes of a job to play."""
+
+    job: Job
+    lanes: np.ndarray | None = None  # by number; all of them by default
+    tiling: Tiling | None = None
+    into: Report | None = None  # for the reports of all the job's lanes, if they are all played
+    resumed: Sequence[tuple[np.ndarray, Callable[["Block"], "Block"]]] = ()  # more, each restored
+    tag: Any = None  # the caller's
+
+
+class Block(NamedTuple):
+    """Some lanes of a task, at or on their way to the horizon."""
+
+    task: Task
+    lanes: np.ndarray
+    t: int  # rounds played
+    runs: Any  # what they continue from
+    report: Report  # a row for each lane, filled through round t, and updated in place
+
+    @property
+    def finished(self) -> bool:
+        return self.t == self.task.job.horizon
+
+
+def execute(tasks: Iterable[Task], progress: Progress = ignore) -> Iterator[Block]:
+    """Play the tasks, and yield each block after each of its calls, in no fixed order.
+
+    Other blocks play on while the caller has one, and the next task is compiled meanwhile.
+    """
+    devices = backend.devices()
+    threads = _ACCELERATOR_THREADS if not backend.on_cpu() else cores() if len(devices) == 1 else 1
+    compilers, players = map(concurrent.futures.ThreadPoolExecutor, (cores(), threads))
+    running: dict[Any, tuple[_Player, int]] = {}
+    try:
+        ready = _one_ahead(_Player(task, compilers) for task in tasks)
+        waiting = ((player, start) for player in ready for start in player.starts())
+        while True:
+            # One spare block a thread keeps it busy while this thread is not.
+            while len(running) < 2 * threads and (following := next(waiting, None)):
+                player, start = following
+                running[players.submit(player.begin, *start)] = player, 0
+            if not running:
+                return
+            # With no timeout, Windows would not deliver Ctrl-C.
+            for call in concurrent.futures.wait(running, 0.5, "FIRST_COMPLETED").done:
+                (player, before), block = running.pop(call), call.result()
+                progress((block.t - before) * len(block.lanes))
+                yield block
+                if not block.finished:
+                    running[players.submit(player.advance, block)] = player, block.t
+    finally:
+        for pool in (compilers, players):
+            pool.shutdown(wait=False, cancel_futures=True)
+        for pool in (compilers, players):
+            pool.shutdown()
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _one_ahead(items: Iterable[Any]) -> Iterator[Any]:
+    made: collections.deque[Any] = collections.deque()
+    for item in items:
+        made.append(item)
+        if len(made) > 1:
+            yield made.popleft()
+    yield from made
+
+
+class _Player:
+    """A task with its programs. Any thread may play its blocks."""
+
+    def __init__(self, task: Task, compilers: concurrent.futures.Executor) -> None:
+        self.task, self.job, self.stops = task, task.job, task.job.stops
+        self.tiling = task.tiling or choose_tiling(task.job)
+        self.programs: Programs = programs_for(task.job, self.tiling)
+        for program in (self.programs.advance, self.programs.begin):
+            compilers.submit(program.compiled)
+        with self.job.precision():
+            arrays = jax.device_get(fixed_inputs(self.job)[0])
+            self.fixed = jax.device_put(arrays, self.tiling.sharding())
+
+    def starts(self) -> Iterator[tuple[np.ndarray, Any]]:
+        yield from self.task.resumed
+        chosen, count = self.task.lanes, self.tiling.lanes
+        size = self.job.size if chosen is None else len(chosen)
+        for first in range(0, size, count):
+            positions = np.arange(first, min(first + count, size))
+            yield positions if chosen is None else chosen[positions], None
+
+    def begin(self, numbers: np.ndarray, restore: Callable[[Block], Block] | None) -> Block:
+        if self.task.into is None:
+            report = self.job.room(len(numbers))
+        else:
+            report = jax.tree.map(lambda x: x[numbers[0] : numbers[-1] + 1], self.task.into)
+        with self.job.precision():
+            lanes = self.job.take(numbers, self.tiling.lanes)
+            runs = self.programs.begin.compiled()(self.fixed, lanes)
+        block = Block(self.task, numbers, 0, runs, report)
+        return self.advance(restore(block) if restore else block, lanes.own)
+
+    def advance(self, block: Block, own: Any = None) -> Block:
+        job, programs, slots = self.job, self.programs, self.tiling.slots
+        done = int(np.searchsorted(self.stops, block.t, side="right"))
+        ahead = self.stops[done : done + slots - 1]
+        end = min(block.t + programs.reach, int(ahead[-1]))
+        reached = ahead[ahead <= end]
+        stops = np.append(reached, np.full(slots - len(reached), end)).astype(job.rounds)
+        schedule = Schedule(job.rounds(block.t), stops, np.int32(len(reached)))
+        with job.precision():
+            own = job.take(block.lanes, self.tiling.lanes).own if own is None else own
+            advance, started = programs.advance.compiled(), time.perf_counter()
+            runs, report = jax.block_until_ready(advance(self.fixed, own, block.runs, schedule))
+        rate = (end - block.t) / (time.perf_counter() - started)
+        programs.reach = max(16, min(int(rate * _CALL_SECONDS), 8 * programs.reach))
+        block = block._replace(t=end, runs=runs)
+        _store(block, reached, report)
+        return block
+
+
+def _store(block: Block, reached: np.ndarray, report: Report) -> None:
+    job, kept, lanes = block.task.job, block.report, slice(len(block.lanes))
+
+    def copy(whole: Any, part: Any, into: Any, rows: Any) -> None:
+        for target, source in zip(jax.tree.leaves(whole), jax.tree.leaves(part), strict=True):
+            target[:, into] = np.asarray(source)[lanes, rows]
+
+    if len(reached):
+        columns = slice(*np.searchsorted(job.save_at, [reached[0], reached[-1] + 1]))
+        every = slice(len(reached))
+        rows = job.save_at[columns] - reached[0] if job.observer.traces else every
+        copy(kept.saved, report.saved, columns, rows)
+        copy(kept.traced, report.traced, slice(reached[0] - 1, reached[-1]), every)
+    if block.finished:
+        copy(kept.final, report.final, ..., ...)

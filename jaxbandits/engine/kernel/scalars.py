@@ -1,0 +1,244 @@
+"""Splitting a one-run program into operations on single numbers, which registers can hold.
+
+Each array becomes a NumPy array of objects, its entries. So an operation that only moves entries
+about costs nothing, and any other is repeated for each entry.
+"""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.extend import core
+
+from ...numerics.programs import CALLS, ELEMENTWISE
+
+MAX_ENTRIES = 128  # of one array; a thread has 255 registers
+
+Rules = Mapping[str, Callable[..., Any]]
+"""Stand-ins for elementwise operations and compiled functions, by name."""
+
+_COMBINE = {
+    "sum": lax.add,
+    "prod": lax.mul,
+    "max": lax.max,
+    "min": lax.min,
+    "or": lax.bitwise_or,
+    "and": lax.bitwise_and,
+}
+
+
+class DoesNotFit(ValueError):
+    """Why a program cannot be played by the kernel."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(f'engine="kernel" cannot play this: {reason}. Use engine="xla".')
+
+
+class Table(NamedTuple):
+    """An array that is too large for registers. It stays in memory, flattened, to be looked up."""
+
+    flat: Any
+    shape: tuple[int, ...]
+
+    def whole(self) -> np.ndarray:
+        require_small(self)
+        return entries((self.flat[n] for n in itertools.count()), self.shape)
+
+
+def entries(values: Iterable[Any], shape: tuple[int, ...]) -> np.ndarray:
+    """The next entries of `values`, in this shape."""
+    array = np.empty(shape, object)
+    for index, value in zip(np.ndindex(shape), values, strict=False):
+        array[index] = value
+    return array
+
+
+def flattened(arrays: Iterable[np.ndarray]) -> list[Any]:
+    return [jnp.asarray(entry) for array in arrays for entry in array.flat]
+
+
+def regrouped(values: Iterable[Any], like: Iterable[Any]) -> list[np.ndarray]:
+    values = iter(values)
+    return [entries(values, each.shape) for each in like]
+
+
+def evaluate(program: Any, inputs: Sequence[Any], rules: Rules) -> list[Any]:
+    """Run a closed jaxpr on arrays of entries."""
+    jaxpr, constants = program.jaxpr, [_constant(value) for value in program.consts]
+    values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*constants, *inputs], strict=True))
+
+    def read(atom: Any) -> Any:
+        literal = isinstance(atom, core.Literal)
+        return _constant(np.asarray(atom.val, atom.aval.dtype)) if literal else values[atom]
+
+    for equation in jaxpr.eqns:
+        for aval in (atom.aval for atom in equation.outvars):
+            require_small(aval)
+        outputs = _apply(equation, [read(atom) for atom in equation.invars], rules)
+        outputs = outputs if equation.primitive.multiple_results else [outputs]
+        values.update(zip(equation.outvars, outputs, strict=True))
+    return [read(atom) for atom in jaxpr.outvars]
+
+
+def require_small(array: Any) -> None:
+    if math.prod(array.shape) > MAX_ENTRIES:
+        raise DoesNotFit(
+            f"a run needs an array of shape {array.shape}, and registers hold at most "
+            f"{MAX_ENTRIES} entries of one, so there are too many arms or bins"
+        )
+
+
+def _constant(value: Any) -> np.ndarray:
+    require_small(value)
+    return entries(np.asarray(value).flat, np.shape(value))
+
+
+def _each(function: Callable[..., Any], *arrays: Any) -> np.ndarray:
+    arrays = np.broadcast_arrays(*arrays)
+    return entries(map(function, *(array.flat for array in arrays)), arrays[0].shape)
+
+
+def _apply(equation: Any, x: list[Any], rules: Rules) -> Any:
+    name, params = equation.primitive.name, equation.params
+    shape = equation.outvars[0].aval.shape if equation.outvars else ()
+    if name == "jit" and params["name"] in rules:
+        return [_each(rules[params["name"]], *x)]
+    if name in CALLS:
+        return evaluate(params[CALLS[name]], x, rules)
+    if name in _CONTROL:
+        return _CONTROL[name](x, rules, **params)
+    if name == "dynamic_slice":
+        return _window(x[0], [start[()] for start in x[1:]], shape)
+    if name == "gather" and x[1].ndim == 1:
+        axes = params["dimension_numbers"].start_index_map
+        return _window(x[0], _starts(x[0], axes, x[1]), params["slice_sizes"]).reshape(shape)
+    x = [value.whole() if isinstance(value, Table) else value for value in x]
+    if name in ("copy", "stop_gradient", "reshard"):
+        return x[0]
+    if name in ELEMENTWISE:
+        return _each(rules.get(name) or functools.partial(equation.primitive.bind, **params), *x)
+    if name.removeprefix("reduce_") in _COMBINE:
+        return _folded(_COMBINE[name.removeprefix("reduce_")], x[0], params["axes"])
+    if name in ("argmax", "argmin"):
+        return _first_best(lax.gt if name == "argmax" else lax.lt, x[0], *params["axes"])
+    if name == "cumsum" and not params["reverse"]:
+        return np.frompyfunc(lax.add, 2, 1).accumulate(x[0], params["axis"])
+    if name in ("scatter", "scatter-add") and x[0].ndim == 1 == x[1].size == x[2].size:
+        (index,), (value,) = x[1].flat, x[2].flat
+        new = (value if name == "scatter" else old + value for old in x[0])
+        return entries(map(lax.select, (index == n for n in range(len(x[0]))), new, x[0]), shape)
+    if (moved := _moved(name, params, x, shape)) is not None:
+        return moved
+    raise DoesNotFit(f"it uses the operation {name}, which has no form on single numbers")
+
+
+def _moved(name: str, params: Any, x: list[Any], shape: tuple[int, ...]) -> Any:
+    """The result of an operation that computes nothing."""
+    match name:
+        case "broadcast_in_dim":
+            sizes = dict(zip(params["broadcast_dimensions"], x[0].shape, strict=True))
+            kept = x[0].reshape([sizes.get(axis, 1) for axis in range(len(shape))])
+            return np.broadcast_to(kept, shape)
+        case "reshape" | "squeeze" if not params.get("dimensions") or name == "squeeze":
+            return x[0].reshape(shape)
+        case "transpose":
+            return x[0].transpose(params["permutation"])
+        case "rev":
+            return np.flip(x[0], params["dimensions"])
+        case "slice":
+            strides = params["strides"] or itertools.repeat(1)
+            return x[0][*map(slice, params["start_indices"], params["limit_indices"], strides)]
+        case "concatenate":
+            return np.concatenate(x, params["dimension"])
+        case "stack":
+            return np.stack(x, params["axis"])
+        case "iota":
+            return _constant(np.indices(shape, params["dtype"])[params["dimension"]])
+    return None
+
+
+def _folded(combine: Callable[[Any, Any], Any], array: np.ndarray, axes: Sequence[int]) -> Any:
+    array = np.moveaxis(array, axes, range(-len(axes), 0))
+    shape = array.shape[: array.ndim - len(axes)]
+    rows = (array[index].flat for index in np.ndindex(shape))
+    return entries((functools.reduce(combine, row) for row in rows), shape)
+
+
+def _first_best(beats: Callable[[Any, Any], Any], array: np.ndarray, axis: int) -> np.ndarray:
+    def better(best: tuple[Any, Any], other: tuple[Any, Any]) -> tuple[Any, Any]:
+        wins = beats(other[0], best[0]) | (jnp.isnan(other[0]) & ~jnp.isnan(best[0]))
+        return lax.select(wins, other[0], best[0]), lax.select(wins, other[1], best[1])
+
+    places = _constant(np.indices(array.shape, np.int32)[axis])
+    return _each(lambda best: best[1], _folded(better, _each(lambda *x: x, array, places), [axis]))
+
+
+def _starts(array: Any, axes: Sequence[int], indices: np.ndarray) -> list[Any]:
+    given = dict(zip(axes, indices, strict=True))
+    return [given.get(axis, np.int32(0)) for axis in range(len(array.shape))]
+
+
+def _window(array: Any, starts: list[Any], shape: tuple[int, ...]) -> np.ndarray:
+    """`lax.dynamic_slice`. Registers have no addresses, so each entry is selected from all."""
+    strides = np.cumprod((1, *array.shape[:0:-1]), dtype=np.int32)[::-1]
+    first = sum(
+        jnp.clip(start, 0, whole - part).astype(jnp.int32) * stride
+        for start, whole, part, stride in zip(starts, array.shape, shape, strides, strict=True)
+    )
+
+    def at(position: Any) -> Any:
+        if isinstance(array, Table):
+            return array.flat[position]
+        found, *others = array.flat
+        for other_position, other in enumerate(others, 1):
+            found = lax.select(position == other_position, other, found)
+        return found
+
+    return entries((at(first + int(strides @ index)) for index in np.ndindex(shape)), shape)
+
+
+def _while(x: list[Any], rules: Rules, *, cond_jaxpr: Any, body_jaxpr: Any, **counts: int) -> Any:
+    tests, fixed = counts["cond_nconsts"], counts["cond_nconsts"] + counts["body_nconsts"]
+    carried = x[fixed:]
+
+    def run(program: Any, inputs: list[Any], carry: list[Any]) -> list[Any]:
+        return flattened(evaluate(program, inputs + regrouped(carry, carried), rules))
+
+    last = lax.while_loop(
+        lambda carry: run(cond_jaxpr, x[:tests], carry)[0],
+        functools.partial(run, body_jaxpr, x[tests:fixed]),
+        flattened(carried),
+    )
+    return regrouped(last, carried)
+
+
+def _scan(x: list[Any], rules: Rules, *, jaxpr: Any, length: int, **params: Any) -> Any:
+    """A `fori_loop` of known length, which scans over nothing."""
+    shapes = [value.shape for value in x]
+    if shapes != [aval.shape for aval in jaxpr.in_avals] or any(
+        aval.shape != shape
+        for aval, shape in zip(jaxpr.out_avals[::-1], shapes[::-1], strict=False)
+    ):
+        raise DoesNotFit("it uses a scan over an array")
+    fixed = len(x) - len(jaxpr.out_avals)
+
+    def step(_: Any, carry: list[Any]) -> list[Any]:
+        return flattened(evaluate(jaxpr, x[:fixed] + regrouped(carry, x[fixed:]), rules))
+
+    return regrouped(lax.fori_loop(0, length, step, flattened(x[fixed:])), x[fixed:])
+
+
+def _cond(x: list[Any], rules: Rules, *, branches: Any, **params: Any) -> Any:
+    def taking(branch: Any) -> Callable[[], list[Any]]:
+        return lambda: flattened(evaluate(branch, x[1:], rules))
+
+    return regrouped(lax.switch(x[0][()], list(map(taking, branches))), branches[0].out_avals)
+
+
+_CONTROL: dict[str, Callable[..., Any]] = {"while": _while, "scan": _scan, "cond": _cond}

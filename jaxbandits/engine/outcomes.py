@@ -1,0 +1,75 @@
+"""The observer of `simulate` and of sweeps: regret, reward, and whatever the caller asks for."""
+
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+
+from .run import Observer, Report, View
+
+Observe = str | Sequence[str] | Mapping[str, str | Callable[[Any], Any]] | None
+
+_NAMES = tuple(name for name in View.NAMES if name != "state")
+
+
+class Saved(NamedTuple):
+    regret: Any
+    reward: Any
+    observed: dict[str, Any]
+
+
+class Final(NamedTuple):
+    pulls: Any
+    unconverged: Any
+
+
+class Outcomes(Observer):
+    observe: dict[str, Any]  # attributes of a `View`, or functions of one
+    trace: bool = eqx.field(default=False, static=True)
+
+    @staticmethod
+    def checked(observe: Observe, trace: bool) -> "Outcomes":
+        listed: Any = [observe] if isinstance(observe, str) else () if observe is None else observe
+        if not isinstance(listed, Mapping | list | tuple | set):
+            raise TypeError(
+                f'observe must list names, as in ["pulls"], or map names to functions of a run, '
+                f"not {observe!r:.80}"
+            )
+        pairs = listed.items() if isinstance(listed, Mapping) else zip(listed, listed, strict=True)
+        named = {}
+        for name, what in pairs:
+            if not isinstance(name, str):
+                raise TypeError(f"observe: give {name!r:.80} a name, as in {{'share': function}}")
+            if not (callable(what) or (isinstance(what, str) and what in _NAMES)):
+                raise ValueError(
+                    f"observe: {what!r:.80} is no function, and not one of {', '.join(_NAMES)}"
+                )
+            # As a plain function, so that any arrays in it stay out of the grid.
+            named[name] = what if isinstance(what, str) else _Function(what)
+        return Outcomes(named, bool(trace))
+
+    @property
+    def traces(self) -> bool:
+        return self.trace
+
+    def report(self, run: View) -> Report:
+        def of(name: str, what: Any) -> Any:
+            value = (operator.attrgetter(what) if isinstance(what, str) else what)(run)
+            try:
+                return jax.tree.map(jnp.asarray, value, is_leaf=lambda node: node is None)
+            except (TypeError, ValueError):
+                raise TypeError(f"observe: {name} must give arrays, not {value!r:.80}") from None
+
+        saved = Saved(run.regret, run.reward, {name: of(name, x) for name, x in self.observe.items()})
+        return Report(saved, run.last if self.trace else None, Final(run.pulls, run.unconverged))
+
+
+class _Function:
+    def __init__(self, function: Callable[[View], Any]) -> None:
+        self.function, self.__module__ = function, "a user's"
+
+    def __call__(self, run: View) -> Any:
+        return self.function(run)

@@ -1,0 +1,131 @@
+"""The ways to advance that draw every reward: a round at a time, or a stretch on one arm."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from ..numerics.backend import fence
+from ..numerics.selection import only_at, pick
+from ..numerics.streams import Stream, Words, as_key, threefry, word
+from ..numerics.tally import Sum, Tally
+from ..policies.base import Policy, State
+from .run import Play, Run, Setting, Way
+
+BLOCK = 128  # rewards drawn at once while a policy is committed to an arm
+_POLICY_COUNTER = np.uint32(2**32 - 1)  # no arm is pulled this often
+
+
+class Counts(NamedTuple):
+    """A `Tally` that keeps the pulls alone."""
+
+    pulls: Array
+
+    def record(self, arm: Array, reward: Array) -> "Counts":
+        return Counts(self.pulls + only_at(arm, 1, self.pulls))
+
+    def record_block(self, arm: Array, rewards: Array, count: Array) -> "Counts":
+        return Counts(self.pulls + only_at(arm, count, self.pulls))
+
+
+class Rounds(Way):
+    """A learner chooses and then records. Any other policy is carried with its next arm."""
+
+    def begin(self, setting: Setting, key: Words, horizon: Any) -> Run:
+        policy, n_arms, keeps = setting.policy, len(setting.gaps), setting.keeps
+        own_key = threefry(key, (word(_POLICY_COUNTER), word(_POLICY_COUNTER)))
+        if policy.steps_as_learner:
+            state: Any = State.first(own_key, horizon, policy.start(n_arms))
+        else:
+            first, arm = policy.init(as_key(own_key), n_arms, horizon)
+            state = _with_settled_types(policy, first), _as_arm(policy, arm)
+        tally = Tally.empty(n_arms, keeps.variance)
+        ledger = None if not keeps.ledger else tally if keeps.total else Counts(tally.pulls)
+        last = Play(jnp.int32(0), jnp.zeros(())) if keeps.last else None
+        return Run(key, state, ledger, Sum.zeros(), last, setting.observer.start(setting, state))
+
+    def is_short(self, run: Run, t: Array, stop: Array) -> Array:
+        return t < stop
+
+    def advance(self, setting: Setting, run: Run, t: Array) -> Run:
+        policy = setting.policy
+        state, arm = policy.choose(run.state) if policy.steps_as_learner else run.state
+        play = Play(_as_arm(policy, arm), fence(_reward(setting, run, arm)))
+        if policy.steps_as_learner:
+            state = policy.record(state, *play)
+        else:
+            state, following = policy.step(state, play.reward)
+            state = state, _as_arm(policy, following)
+        ledger, collected = run.ledger and run.ledger.record(*play), run.collected.add(play.reward)
+        after = Run(run.key, state, ledger, collected, run.last and play, run.notes)
+        return after._replace(notes=setting.observer.note(setting, run, after, play, t))
+
+    def show(self, setting: Setting, run: Run, stop: Array, saving: Array) -> tuple[Run, Run]:
+        return run, run
+
+
+class Stretches(Rounds):
+    """Whole blocks of a committed arm. The run is carried with its next block's arm chosen.
+
+    The block that reaches a stop is only looked into. So the blocks, and with them the rounding of
+    sums, do not depend on where a caller stops.
+    """
+
+    def begin(self, setting: Setting, key: Words, horizon: Any) -> Run:
+        return _chosen(setting, super().begin(setting, key, horizon))
+
+    def is_short(self, run: Run, t: Array, stop: Array) -> Array:
+        return _block_size(run) < stop - run.state.recorded
+
+    def advance(self, setting: Setting, run: Run, t: Array) -> Run:
+        return _chosen(setting, _play_block(setting, run, _block_size(run)))
+
+    def show(self, setting: Setting, run: Run, stop: Array, saving: Array) -> tuple[Run, Run]:
+        return run, _play_block(setting, run, stop - run.state.recorded)
+
+
+def _block_size(run: Run) -> Array:
+    return jnp.minimum(run.state.owed, BLOCK - 1) + 1
+
+
+def _chosen(setting: Setting, run: Run) -> Run:
+    return run._replace(state=setting.policy.choose(run.state)[0])
+
+
+def _play_block(setting: Setting, run: Run, count: Array) -> Run:
+    state, offsets = run.state, jnp.arange(BLOCK, dtype=jnp.int32)
+    rewards = fence(jax.vmap(lambda ahead: _reward(setting, run, state.arm, ahead))(offsets))
+    memory = setting.policy.update_block(state.memory, state.arm, rewards, count)
+    t = state.recorded + count
+    return run._replace(
+        state=state._replace(memory=memory, chosen=t, recorded=t, owed=state.owed + 1 - count),
+        ledger=run.ledger.record_block(state.arm, rewards, count),
+        collected=run.collected.add(jnp.sum(rewards, where=offsets < count)),
+        last=run.last and Play(state.arm, rewards[count - 1]),
+    )
+
+
+def _reward(setting: Setting, run: Run, arm: Array, ahead: Array | int = 0) -> Array:
+    """An arm's next reward, or a later one. It depends on the arm's pulls, not on t."""
+    position = word(pick(setting.ledger_of(run).pulls, arm)) + word(ahead)
+    return setting.sampler.draw(arm, Stream(run.key, position, word(arm)))
+
+
+def _with_settled_types(policy: Policy, state: Any) -> Any:
+    """A state may begin as a Python 0 and become a float, as it may in `lax.scan`."""
+    state = jax.tree.map(jnp.asarray, state)
+    later, _ = jax.eval_shape(lambda state: policy.step(state, jnp.zeros(())), state)
+    if jax.tree.map(jnp.shape, later) != jax.tree.map(jnp.shape, state):
+        raise TypeError(f"{type(policy).__name__}.step must keep the structure and shapes of state")
+    return jax.tree.map(
+        lambda old, new: old.astype(new.dtype) if jax.typeof(old).weak_type else old, state, later
+    )
+
+
+def _as_arm(policy: Policy, arm: Any) -> Array:
+    arm = jnp.asarray(arm)
+    if arm.shape or not jnp.issubdtype(arm.dtype, jnp.integer):
+        raise TypeError(f"{type(policy).__name__} must choose one integer arm, not {arm.aval}")
+    return arm.astype(jnp.int32)

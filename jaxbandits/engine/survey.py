@@ -1,0 +1,81 @@
+"""Tracing one run, to learn what it carries and reports before anything is compiled."""
+
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+
+from ..numerics.programs import Recent, digest, has_users_code, signature
+from ..numerics.streams import word
+from ..parameters import leaf_batch, leaf_specs
+from .run import Keeps, Report, Setting, View
+
+_surveys = Recent()
+
+
+class Survey(NamedTuple):
+    keeps: Keeps
+    report: Report  # its shapes and types
+    widest: int  # the entries of the largest array that the policy carries
+    run_bytes: int  # at most
+    signature: Hashable
+    digest: str | None  # of its program, if any of that is a user's
+
+    @property
+    def identity(self) -> Hashable:
+        """Equal for settings that one compiled program can play."""
+        return self.signature, self.digest
+
+
+def survey(setting: Setting, horizon: Any) -> Survey:
+    """Of any cell of a grid. `horizon` is an array if the policy can take it as one."""
+    leaves, structure = jax.tree.flatten(setting)
+
+    def in_cell(leaf: Any, spec: Any) -> Any:
+        if not eqx.is_array(leaf):
+            return leaf
+        return jax.ShapeDtypeStruct(leaf.shape[len(leaf_batch(leaf, spec)) :], leaf.dtype)
+
+    inputs = structure.unflatten(map(in_cell, leaves, leaf_specs(setting))), horizon
+    if has_users_code(setting):
+        return _traced(inputs)
+    return _surveys.made(signature(inputs), lambda: _traced(inputs))
+
+
+def _traced(inputs: tuple[Setting, Any]) -> Survey:
+    arrays, rest = eqx.partition(inputs, lambda leaf: hasattr(leaf, "dtype"))
+    needs: set[str] = set()
+
+    def one_step(arrays: Any) -> Any:
+        setting, horizon = eqx.combine(arrays, rest)
+        way, zero = setting.way, jnp.int32(0)
+        before = way.begin(setting, (word(0), word(0)), horizon)
+        run = way.advance(setting, before, zero)
+        view = View(setting, way.show(setting, run, zero.astype(int) + 1, zero == 0)[1])
+        report = setting.observer.report(view)
+        needs.update(view.read)
+        if not _memory_serves(setting, before.state, "variance" in needs):
+            needs.add("ledger")
+        return run, report
+
+    program, (run, report) = jax.make_jaxpr(one_step, return_shape=True)(arrays)
+    code = digest(program) if has_users_code(inputs) else None
+    return Survey(
+        Keeps(*(name in needs for name in Keeps._fields)),
+        report,
+        max(leaf.size for leaf in jax.tree.leaves((run.state, inputs[0].gaps))),
+        sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(run)),
+        signature(inputs),
+        code,
+    )
+
+
+def _memory_serves(setting: Setting, state: Any, variance: bool) -> bool:
+    """Whether the policy's memory can be the run's ledger, so that nothing is counted twice."""
+    policy = setting.policy
+    if not (policy.memory_is_tally and hasattr(state, "memory")) or policy.commits:
+        return False
+    untouched = policy.select(state.memory, state.round)[0] is state.memory
+    return untouched and (state.memory.spread is not None or not variance)
