@@ -2,6 +2,8 @@ from . import models as models
 from . import plots as plots
 from . import theory as theory
 from .arms.base import Arms as Arms
+from .arms.base import Family as Family
+from .arms.base import Support as Support
 from .arms.concatenation import concatenate as concatenate
 from .arms.continuous import Beta as Beta
 from .arms.continuous import Exponential as Exponential
@@ -26,6 +28,10 @@ from .gradients.fluid import fluid_regret as fluid_regret
 from .gradients.sensitivities import sensitivity as sensitivity
 from .gradients.surrogate import expected_regret as expected_regret
 from .gradients.tuning import tune as tune
+from .numerics.selection import argmax as argmax
+from .numerics.streams import Stream as Stream
+from .parameters import Domain as Domain
+from .parameters import Parameter as Parameter
 from .parameters import parameter as parameter
 from .policies.base import Learner as Learner
 from .policies.base import Policy as Policy

@@ -30,7 +30,7 @@ class Beta(Family):
         return self._between(0, 1)
 
     def sample(self, stream: Stream) -> Array:
-        return jax.nn.sigmoid(samplers.logit_beta(self.a, self.b, stream))
+        return jax.nn.sigmoid(samplers.logit_of_beta(self.a, self.b, stream))
 
 
 class Uniform(Family):

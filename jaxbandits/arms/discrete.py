@@ -8,7 +8,6 @@ import jax.numpy as jnp
 from jax import Array
 
 from ..numerics import samplers
-from ..numerics.backend import fence
 from ..numerics.streams import Stream
 from ..parameters import PROBABILITY, Constraint, Domain, Parameter, parameter
 from .base import Arms, Family, Sampler, Support
@@ -120,8 +119,4 @@ class _Cumulative(Sampler):
     ends: Array = parameter(ndim=2)
 
     def draw(self, arm: Array, stream: Stream) -> Array:
-        uniform, outcome, outcomes = stream.uniform(), jnp.int32(0), self.values.shape[-1]
-        for power in reversed(range((outcomes - 1).bit_length())):
-            beyond = jnp.minimum(outcome + 2**power, outcomes)
-            outcome = fence(jnp.where(self.ends[arm, beyond - 1] <= uniform, beyond, outcome))
-        return self.values[arm, outcome]
+        return self.values[arm, samplers.outcome(self.ends, arm, stream)]

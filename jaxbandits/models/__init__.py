@@ -2,6 +2,27 @@
 
 from .base import Model
 from .nonparametric import Bounded, MomentBound
-from .one_parameter import Bernoulli, Exponential, Gaussian, Poisson
+from .one_parameter import Bernoulli, Exponential, Gaussian, OneParameter, Poisson
+from .posteriors import (
+    BetaPosterior,
+    GammaPosterior,
+    InverseGammaPosterior,
+    NormalPosterior,
+    Posterior,
+)
 
-__all__ = ["Bernoulli", "Bounded", "Exponential", "Gaussian", "Model", "MomentBound", "Poisson"]
+__all__ = [
+    "Bernoulli",
+    "BetaPosterior",
+    "Bounded",
+    "Exponential",
+    "GammaPosterior",
+    "Gaussian",
+    "InverseGammaPosterior",
+    "Model",
+    "MomentBound",
+    "NormalPosterior",
+    "OneParameter",
+    "Poisson",
+    "Posterior",
+]

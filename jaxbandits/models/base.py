@@ -1,16 +1,28 @@
 """What every model provides."""
 
 import abc
+import functools
 from collections.abc import Iterator
 from typing import Any, ClassVar, NamedTuple
 
+import equinox as eqx
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from ..arms.base import Arms, Support
 from ..arms.quadrature import Atoms
 from ..numerics.streams import Stream
-from ..parameters import Constraint, Group, Parametrised
+from ..numerics.tally import Tally
+from ..parameters import (
+    NON_NEGATIVE,
+    Constraint,
+    Domain,
+    Group,
+    Parametrised,
+    batch_shape,
+    split_cells,
+)
+from .posteriors import DrawnPosterior, Posterior
 
 Summary = Any
 """A pytree of fixed size that stands for each arm's rewards. It has `pulls`, `size` and `mean`."""
@@ -53,9 +65,20 @@ class Model(Parametrised):
     def record(self, summary: Summary, arm: Array, reward: Array) -> Summary:
         """The summary after one more reward."""
 
-    @abc.abstractmethod
     def record_block(self, summary: Summary, arm: Array, rewards: Array, count: Array) -> Summary:
         """The summary after the first `count` of `rewards`."""
+
+        def add(index: Array, summary: Summary) -> Summary:
+            return self.record(summary, arm, lax.dynamic_index_in_dim(rewards, index, 0, False))
+
+        return lax.fori_loop(jnp.int32(0), jnp.asarray(count, jnp.int32), add, summary)
+
+    def from_tally(self, tally: Tally) -> Summary:
+        """The summary, if it is a function of each arm's pulls and total."""
+        raise NotImplementedError(
+            "this needs a one-parameter model, which keeps only each arm's pulls and total, "
+            f"not {type(self).__name__}"
+        )
 
     @abc.abstractmethod
     def klinf(self, summary: Summary, target: Array) -> tuple[Summary, Array]:
@@ -64,6 +87,10 @@ class Model(Parametrised):
     @abc.abstractmethod
     def upper(self, summary: Summary, level: Array) -> tuple[Summary, Array]:
         """Each arm's largest target whose KL_inf is at most the arm's `level`."""
+
+    def lower(self, summary: Summary, level: Array) -> Array:
+        """Each arm's smallest mean within its `level`."""
+        raise NotImplementedError(f"{type(self).__name__} gives no lower(summary, level)")
 
     @abc.abstractmethod
     def atoms(self, arms: Arms) -> Atoms:
@@ -89,6 +116,16 @@ class Model(Parametrised):
     def proved_threshold(self, log_t: Array, log_log_t: Array, pulls: Array) -> Array:
         """The exploration threshold under which KL-UCB is proved optimal."""
 
+    @property
+    def assumes_unit_range(self) -> bool:
+        """Whether it assumes that rewards lie in [0, 1]. The parameters must be concrete."""
+        return False
+
+    @property
+    def assumes_only_a_range(self) -> bool:
+        """Whether its bounds hold for every law on some interval."""
+        return False
+
     def requirements(self, support: Support) -> Iterator[Constraint]:
         """What the model needs of rewards that lie in `support`, whose fields are [*batch]."""
         yield from ()
@@ -101,7 +138,14 @@ class Model(Parametrised):
         return jnp.int32(0)
 
     def default_prior(self) -> tuple[float, ...]:
-        raise ValueError(f"Thompson has no posterior under models.{type(self).__name__}")
+        """The numbers that `posterior` gets when `Thompson` is given no prior."""
+        if not self._has_posterior:
+            raise ValueError(f"Thompson has no posterior under models.{type(self).__name__}")
+        return ()
+
+    def prior_domains(self) -> tuple[Domain, ...]:
+        """The range in which each number of the prior may be tuned."""
+        return (NON_NEGATIVE,) * len(self.default_prior())
 
     def prior_constraints(self, prior: Group) -> Iterator[Constraint]:
         yield from ()
@@ -111,12 +155,32 @@ class Model(Parametrised):
     ) -> Summary:
         return self.record(summary, arm, reward)
 
-    def posterior_draws(self, summary: Summary, prior: Group, stream: Stream) -> Array:
-        """A posterior draw of each arm's mean, on any scale that keeps their order.
+    def posterior(self, summary: Summary, prior: Group) -> Posterior:
+        """The law of each arm's mean. A model may give `posterior_draws` instead."""
+        return DrawnPosterior(functools.partial(self.posterior_draws, summary, prior))
 
-        An arm whose posterior is still improper gets infinity.
-        """
-        raise NotImplementedError
+    def posterior_draws(self, summary: Summary, prior: Group, stream: Stream) -> Array:
+        """A draw from the nearest `posterior` that is not itself made of these draws."""
+        for owner in type(self).__mro__:
+            if (posterior := getattr(owner, "posterior", Model.posterior)) is not Model.posterior:
+                return posterior(self, summary, prior).draw(stream)
+        raise NotImplementedError(f"{type(self).__name__} gives no posterior(summary, prior)")
+
+    @property
+    def _has_posterior(self) -> bool:
+        kind = type(self)
+        return (kind.posterior, kind.posterior_draws) != (Model.posterior, Model.posterior_draws)
+
+    @property
+    def posterior_has_density(self) -> bool:
+        """Whether the posterior gives `log_density`."""
+
+        def one_posterior() -> Posterior:
+            model = eqx.combine(*split_cells(self, batch_shape(self), 0))
+            return model.posterior(model.empty(1), Group(map(jnp.asarray, model.default_prior())))
+
+        kind = type(eqx.filter_eval_shape(one_posterior)) if self._has_posterior else Posterior
+        return kind.log_density is not Posterior.log_density
 
     def _within(self, holds: Array, needed: str, support: Support) -> Constraint:
         return Constraint(

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -14,19 +13,26 @@ from jax import Array, lax
 from ..arms.base import Arms, Support
 from ..arms.moments import moment
 from ..arms.quadrature import Atoms, atoms
-from ..numerics import duals, samplers
-from ..numerics.backend import fence, on_cpu
-from ..numerics.descent import Minimum, Pair, Solver
+from ..numerics import duals
+from ..numerics.descent import Minimum, Pair, Solver, solve_each
 from ..numerics.histogram import Histogram
-from ..numerics.streams import Stream
-from ..parameters import POSITIVE, Constraint, Domain, Group, Parameter, as_count, parameter
+from ..parameters import (
+    POSITIVE,
+    Constraint,
+    Domain,
+    Group,
+    Parameter,
+    as_count,
+    parameter,
+    stands_for,
+)
 from .base import Model, Solution
+from .posteriors import DirichletPosterior, Posterior
 
 EPSILONS = Domain(0.01, 10)
 MAX_BINS = 2**16
 MAX_STEPS = 10**6
 _DEFAULT_STEPS = {"curvature": 200, "plain": 5000}
-_ACCELERATOR_STEPS = 32  # for a policy's solves, which start from the last solution
 
 
 def _setting(default: Any) -> Any:
@@ -98,10 +104,8 @@ class Nonparametric(Model):
         origin, unit = self.frame
         return origin + unit * units
 
-    def _settings(self, each_round: bool = False) -> Solver:
-        plain, fixed = self.solver == "plain", each_round and not on_cpu()
-        default = _ACCELERATOR_STEPS if fixed and not plain else _DEFAULT_STEPS[self.solver]
-        return Solver(self.steps or default, plain, fixed)
+    def _settings(self) -> Solver:
+        return Solver(self.steps or _DEFAULT_STEPS[self.solver], self.solver == "plain")
 
     def empty(self, n_arms: int) -> Histogram:
         return Histogram.empty(n_arms, 1 + len(self._features(jnp.zeros(()))), self.bins)
@@ -110,11 +114,12 @@ class Nonparametric(Model):
         units = self._to_units(rewards)
         place = jnp.clip(self._position(units) * self.bins, 0, self.bins - 1).astype(jnp.int32)
         features = [jnp.ones_like(units), *self._features(units)]
-        return fence(place), jnp.concatenate([feature[None] for feature in features])
+        return place, jnp.concatenate([feature[None] for feature in features])
 
     def record(self, summary: Histogram, arm: Array, reward: Array) -> Histogram:
         return summary.record(arm, reward, *self._binned(reward))
 
+    @stands_for("record")
     def record_block(
         self, summary: Histogram, arm: Array, rewards: Array, count: Array
     ) -> Histogram:
@@ -126,6 +131,12 @@ class Nonparametric(Model):
     def upper(self, summary: Histogram, level: Array) -> tuple[Histogram, Array]:
         summary, units = self._solve_each(duals.upper, summary, level)
         return summary, self._to_rewards(units)
+
+    def lower(self, summary: Histogram, level: Array) -> Array:
+        """The mirror image of `upper`. It starts from cold, as the summary keeps one solution."""
+        return self._mirror(
+            self._to_rewards(self._solve_each(duals.upper_of_mirror, summary, level)[1])
+        )
 
     def _solve_each(
         self,
@@ -139,12 +150,12 @@ class Nonparametric(Model):
             (counts, *sums), size, mean, argument, start = arm
             features = (total / jnp.maximum(counts, 1) for total in sums)
             sample = self._sample(counts / size, mean, *features)
-            return solve(sample, argument, start, self._settings(each_round=True))
+            return solve(sample, argument, start, self._settings())
 
         argument = jnp.where(summary.pulls > 0, argument, jnp.inf)  # which needs no step
         means = self._to_units(summary.mean)
         arms = (summary.sums.value, summary.size, means, argument, summary.point)
-        found = lax.map(one, arms) if on_cpu() else jax.vmap(one)(arms)
+        found = solve_each(one, arms)
         failures = summary.failures + jnp.sum(~found.converged, dtype=jnp.int32)
         failures = jnp.where(failures < 0, summary.failures, failures)  # never wrap round
         return summary._replace(point=found.point, failures=failures), found.value
@@ -209,6 +220,14 @@ class Bounded(Nonparametric):
         low, high = jnp.broadcast_arrays(self.low, self.high)
         yield Constraint(low < high, "models.Bounded: low, {}, must be below high, {}", (low, high))
 
+    @property
+    def assumes_unit_range(self) -> bool:
+        return bool(np.all(np.asarray(self.low) == 0) and np.all(np.asarray(self.high) == 1))
+
+    @property
+    def assumes_only_a_range(self) -> bool:
+        return True
+
     def requirements(self, support: Support) -> Iterator[Constraint]:
         ends = least, greatest, low, high = jnp.broadcast_arrays(*support[:2], self.low, self.high)
         yield Constraint(
@@ -244,18 +263,9 @@ class Bounded(Nonparametric):
     def proved_threshold(self, log_t: Array, log_log_t: Array, pulls: Array) -> Array:
         return log_t + log_log_t
 
-    def default_prior(self) -> tuple[float, ...]:
-        return ()
-
-    def posterior_draws(self, summary: Histogram, prior: Group, stream: Stream) -> Array:
-        """Minus the shortfall from the upper end, so that arms that always reach it tie exactly."""
-        counts, totals = summary.sums.value[:, 0], summary.sums.value[:, 1]
-        bins, end = stream.split()
-        shapes = jnp.maximum(counts, 1)
-        scale, exponent = samplers.gamma_parts(shapes, bins.spread(shapes.shape))
-        weights = jnp.where(counts > 0, scale * jnp.exp(exponent), 0)
-        optimism = -jnp.log(end.spread(counts.shape[:1]).uniform())
-        return jnp.sum(weights * (totals - counts) / shapes, -1) / (weights.sum(-1) + optimism)
+    @stands_for("posterior_draws")
+    def posterior(self, summary: Histogram, prior: Group) -> Posterior:
+        return DirichletPosterior(summary.sums.value[:, 0], summary.sums.value[:, 1])
 
 
 class MomentBound(Nonparametric):

@@ -5,37 +5,52 @@ from collections.abc import Iterator
 from typing import ClassVar
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from ..arms.base import Arms, Support
 from ..arms.quadrature import Atoms
 from ..numerics import kl, samplers
-from ..numerics.backend import fence
+from ..numerics.roots import farthest_within
 from ..numerics.streams import Stream
 from ..numerics.tally import Tally
-from ..parameters import POSITIVE, Constraint, Group, Parameter, parameter
+from ..parameters import (
+    NON_NEGATIVE,
+    POSITIVE,
+    REAL,
+    Constraint,
+    Domain,
+    Group,
+    Parameter,
+    parameter,
+    stands_for,
+)
 from .base import Model, Solution
+from .posteriors import (
+    BetaPosterior,
+    GammaPosterior,
+    InverseGammaPosterior,
+    NormalPosterior,
+    Posterior,
+)
 
 
 class OneParameter(Model):
-    """A model that sees an arm through its pulls and its mean alone."""
+    """A model that sees an arm through its pulls and its mean alone. Only `kl` is required.
+
+    For `Thompson`, give `posterior` too. Its summary has `pulls`, `mean` and `total.value`.
+    """
 
     @abc.abstractmethod
     def kl(self, mean: Array, other: Array) -> Array:
-        """The KL divergence between the laws with these means."""
+        """The KL divergence between the laws with these means, entry by entry."""
 
-    @abc.abstractmethod
     def kl_upper(self, mean: Array, level: Array) -> Array:
         """The largest mean within KL divergence `level` of `mean`."""
+        return farthest_within(self.kl, mean, level, 1)
 
     def kl_lower(self, mean: Array, level: Array) -> Array:
-        """The smallest mean within `level`. For positive means, bisect on its logarithm."""
-
-        def halve(step: Array, other: Array) -> Array:
-            lower = other * jnp.exp(-64 * 0.5 ** step.astype(float))
-            return jnp.where(self.kl(mean, lower) <= level, lower, other)
-
-        return lax.fori_loop(jnp.int32(0), jnp.int32(60), halve, mean)
+        """The smallest mean within `level`."""
+        return farthest_within(self.kl, mean, level, -1)
 
     def kl_above(self, mean: Array, target: Array) -> Array:
         """KL_inf: `kl` where the target is above the mean, and 0 elsewhere."""
@@ -47,6 +62,11 @@ class OneParameter(Model):
     def record(self, summary: Tally, arm: Array, reward: Array) -> Tally:
         return summary.record(arm, reward)
 
+    @stands_for("empty", "record")
+    def from_tally(self, tally: Tally) -> Tally:
+        return tally
+
+    @stands_for("empty", "record")
     def record_block(self, summary: Tally, arm: Array, rewards: Array, count: Array) -> Tally:
         total = jnp.sum(rewards, where=jnp.arange(len(rewards), dtype=jnp.int32) < count)
         return summary.record_total(arm, total, count)
@@ -56,6 +76,9 @@ class OneParameter(Model):
 
     def upper(self, summary: Tally, level: Array) -> tuple[Tally, Array]:
         return summary, self.kl_upper(summary.mean, level)
+
+    def lower(self, summary: Tally, level: Array) -> Array:
+        return self.kl_lower(summary.mean, level)
 
     def atoms(self, arms: Arms) -> Atoms:
         means = arms.means[..., None]
@@ -82,8 +105,21 @@ class Bernoulli(OneParameter):
     def kl(self, mean: Array, other: Array) -> Array:
         return kl.bernoulli(jnp.minimum(mean, 1), jnp.minimum(other, 1))
 
+    @stands_for("kl")
     def kl_upper(self, mean: Array, level: Array) -> Array:
         return kl.bernoulli_upper(mean, level)
+
+    @stands_for("kl")
+    def kl_lower(self, mean: Array, level: Array) -> Array:
+        return kl.bernoulli_lower(mean, level)
+
+    @property
+    def assumes_unit_range(self) -> bool:
+        return True
+
+    @property
+    def assumes_only_a_range(self) -> bool:
+        return True
 
     def requirements(self, support: Support) -> Iterator[Constraint]:
         yield self._within((support.low >= 0) & (support.high <= 1), "in [0, 1]", support)
@@ -99,12 +135,12 @@ class Bernoulli(OneParameter):
         self, summary: Tally, arm: Array, reward: Array, stream: Stream
     ) -> Tally:
         """A reward r is a win with probability r."""
-        return summary.record(arm, fence((stream.uniform() < reward).astype(float)))
+        return self.record(summary, arm, samplers.coin(reward, stream))
 
-    def posterior_draws(self, summary: Tally, prior: Group, stream: Stream) -> Array:
+    @stands_for("posterior_draws")
+    def posterior(self, summary: Tally, prior: Group) -> Posterior:
         wins = summary.total.value
-        losses = summary.pulls.astype(float) - wins
-        return samplers.logit_beta(prior[0] + wins, prior[1] + losses, stream.spread(wins.shape))
+        return BetaPosterior(prior[0] + wins, prior[1] + (summary.pulls.astype(float) - wins))
 
 
 class Gaussian(OneParameter):
@@ -115,9 +151,11 @@ class Gaussian(OneParameter):
     def kl(self, mean: Array, other: Array) -> Array:
         return ((other - mean) / self.std) ** 2 / 2
 
+    @stands_for("kl")
     def kl_upper(self, mean: Array, level: Array) -> Array:
         return mean + self.std * jnp.sqrt(2 * level)
 
+    @stands_for("kl")
     def kl_lower(self, mean: Array, level: Array) -> Array:
         return -self.kl_upper(-mean, level)
 
@@ -128,11 +166,13 @@ class Gaussian(OneParameter):
         message = "Thompson: a Gaussian prior's pseudo-count must be at least 0, not {}"
         yield Constraint(prior[1] >= 0, message, (prior[1],))
 
-    def posterior_draws(self, summary: Tally, prior: Group, stream: Stream) -> Array:
+    def prior_domains(self) -> tuple[Domain, ...]:
+        return REAL, NON_NEGATIVE
+
+    @stands_for("posterior_draws")
+    def posterior(self, summary: Tally, prior: Group) -> Posterior:
         count = prior[1] + summary.pulls.astype(float)
-        mean = (prior[0] * prior[1] + summary.total.value) / count
-        draws = mean + self.std / jnp.sqrt(count) * stream.spread(count.shape).normal()
-        return jnp.where(count > 0, draws, jnp.inf)
+        return NormalPosterior(prior[0] * prior[1] + summary.total.value, count, self.std)
 
 
 class Poisson(OneParameter):
@@ -141,8 +181,13 @@ class Poisson(OneParameter):
     def kl(self, mean: Array, other: Array) -> Array:
         return kl.poisson(mean, other)
 
+    @stands_for("kl")
     def kl_upper(self, mean: Array, level: Array) -> Array:
         return kl.poisson_upper(mean, level)
+
+    @stands_for("kl")
+    def kl_lower(self, mean: Array, level: Array) -> Array:
+        return kl.poisson_lower(mean, level)
 
     def requirements(self, support: Support) -> Iterator[Constraint]:
         yield self._within(support.low >= 0, "in [0, inf)", support)
@@ -154,9 +199,11 @@ class Poisson(OneParameter):
         message = "Thompson: the prior needs a shape above 0 and a rate of at least 0, not ({}, {})"
         yield Constraint((prior[0] > 0) & (prior[1] >= 0), message, prior)
 
-    def posterior_draws(self, summary: Tally, prior: Group, stream: Stream) -> Array:
-        shape, rate = prior[0] + summary.total.value, prior[1] + summary.pulls.astype(float)
-        return samplers.log_gamma(shape, stream.spread(shape.shape)) - jnp.log(rate)
+    @stands_for("posterior_draws")
+    def posterior(self, summary: Tally, prior: Group) -> Posterior:
+        return GammaPosterior(
+            prior[0] + summary.total.value, prior[1] + summary.pulls.astype(float)
+        )
 
 
 class Exponential(OneParameter):
@@ -165,8 +212,13 @@ class Exponential(OneParameter):
     def kl(self, mean: Array, other: Array) -> Array:
         return kl.exponential(mean, other)
 
+    @stands_for("kl")
     def kl_upper(self, mean: Array, level: Array) -> Array:
         return kl.exponential_upper(mean, level)
+
+    @stands_for("kl")
+    def kl_lower(self, mean: Array, level: Array) -> Array:
+        return kl.exponential_lower(mean, level)
 
     def requirements(self, support: Support) -> Iterator[Constraint]:
         positive = (support.low > 0) | ((support.low == 0) & ~support.discrete)
@@ -179,8 +231,7 @@ class Exponential(OneParameter):
         message = "Thompson: the prior needs a shape and a rate of at least 0, not ({}, {})"
         yield Constraint((prior[0] >= 0) & (prior[1] >= 0), message, prior)
 
-    def posterior_draws(self, summary: Tally, prior: Group, stream: Stream) -> Array:
+    @stands_for("posterior_draws")
+    def posterior(self, summary: Tally, prior: Group) -> Posterior:
         shape, rate = prior[0] + summary.pulls.astype(float), prior[1] + summary.total.value
-        proper = (summary.pulls > 0) | ((shape > 0) & (rate > 0))
-        log_gamma = samplers.log_gamma(jnp.where(proper, shape, 1), stream.spread(shape.shape))
-        return jnp.where(proper, jnp.log(rate) - log_gamma, jnp.inf)
+        return InverseGammaPosterior(jnp.where((summary.pulls > 0) | (rate > 0), shape, 0), rate)

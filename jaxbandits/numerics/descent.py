@@ -7,6 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from .backend import on_cpu
+
 Pair = tuple[Array, Array]
 
 _TOLERANCE = 16  # roundings of the value
@@ -30,7 +32,6 @@ class Solver(NamedTuple):
 
     steps: int
     plain: bool = False  # do not scale the gradient by the curvature
-    fixed: bool = False  # take every step, so that a device never waits to be told to stop
 
 
 class Minimum(NamedTuple):
@@ -56,7 +57,7 @@ def minimise(
     """
 
     def attempt(search: _Search) -> _Search:
-        (point, _, done), at, rate, taken = search
+        (point, _, _), at, rate, taken = search
         first = taken == 0
         trial = _choose(first, point, _step(point, at, rate, solver.plain))
         there = expand(trial)
@@ -72,17 +73,19 @@ def minimise(
             settled | (there.value < floor),
         )
         onward = _Search(best, there, 2 * rate if solver.plain else one, taken + 1)
-        after = _choose(accepted, onward, search._replace(rate=0.35 * rate, taken=taken + 1))
-        return _choose(done, search, after) if solver.fixed else after
+        return _choose(accepted, onward, search._replace(rate=0.35 * rate, taken=taken + 1))
 
     one = jnp.ones_like(start[0])
     blank = jax.tree.map(lambda _: one, jax.eval_shape(expand, start))
     search = _Search(Minimum(start, one, skip), blank, one, jnp.int32(0))
-    if solver.fixed:
-        return lax.fori_loop(0, solver.steps, lambda _, search: attempt(search), search).best
     return lax.while_loop(
         lambda search: ~search.best.converged & (search.taken < solver.steps), attempt, search
     ).best
+
+
+def solve_each(solve: Callable[[Any], Minimum], problems: Any) -> Minimum:
+    """Solve along the first axis. On the CPU they go in turn, so that each stops by itself."""
+    return lax.map(solve, problems) if on_cpu() else jax.vmap(solve)(problems)
 
 
 def _choose(condition: Array, chosen: Any, other: Any) -> Any:

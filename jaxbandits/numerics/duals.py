@@ -135,6 +135,13 @@ def upper(sample: Sample, level: Array, start: Pair, solver: Solver) -> Minimum:
     return Minimum(_kept(converged & found, point), value, converged)
 
 
+def upper_of_mirror(sample: Sample, level: Array, start: Pair, solver: Solver) -> Minimum:
+    """`upper` from cold, for the reflection that maps the class onto itself."""
+    ends = 1 if sample.powers is None else 0
+    mirrored = sample._replace(values=ends - sample.values, mean=ends - sample.mean)
+    return upper(mirrored, level, cold(), solver)
+
+
 def _kept(useful: Array, point: Pair) -> Pair:
     return jnp.where(useful, point[0], 0), jnp.where(useful, point[1], 0)
 

@@ -37,7 +37,7 @@ class Histogram(NamedTuple):
 
     def record(self, arm: Array, reward: Array, place: Array, features: Array) -> "Histogram":
         """Add a reward's `features` to the bin at `place`."""
-        sums = self._added(features[:, None], arm, place)
+        sums = self._added(features[:, None], arm, fence(place))
         return self._replace(tally=self.tally.record(arm, reward), sums=sums)
 
     def record_block(
@@ -45,7 +45,7 @@ class Histogram(NamedTuple):
     ) -> "Histogram":
         """Record the first `count` of `rewards`, whose `features` are [features, rewards]."""
         used = jnp.arange(len(rewards), dtype=jnp.int32) < count
-        block = jnp.zeros(self.sums.value.shape[1:])
+        block, places = jnp.zeros(self.sums.value.shape[1:]), fence(places)
 
         def add(index: Array, block: Array) -> Array:
             place = lax.dynamic_index_in_dim(places, index, keepdims=False)

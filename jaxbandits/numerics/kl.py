@@ -1,4 +1,4 @@
-"""KL divergences of one-parameter families by their means, and their upper inverses."""
+"""KL divergences of one-parameter families by their means, and their inverses."""
 
 from collections.abc import Callable
 
@@ -33,22 +33,22 @@ def exponential(mean: Array, other: Array) -> Array:
     return poisson(other, mean) / other
 
 
-def _inverts(divergence: Divergence) -> Callable[[Divergence], Divergence]:
+def _inverts(divergence: Divergence, direction: int = 1) -> Callable[[Divergence], Divergence]:
     """Differentiate a root of divergence(mean, root) = level implicitly."""
 
     def decorate(solve: Divergence) -> Divergence:
         def jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
-            root = upper(*primals)
+            root = inverse(*primals)
             mean = jnp.broadcast_to(primals[0], root.shape)
             by_mean, by_root = jax.grad(lambda *x: divergence(*x).sum(), (0, 1))(mean, root)
-            moves = (by_root > 0) & jnp.isfinite(divergence(mean, root))
+            moves = (direction * by_root > 0) & jnp.isfinite(divergence(mean, root))
             slope = jnp.where(moves, 1 / jnp.where(moves, by_root, 1), 0)
             drift = jnp.where(moves, -by_mean * slope, (root == mean).astype(root.dtype))
             return root, drift * tangents[0] + slope * tangents[1]
 
-        upper = jax.custom_jvp(solve)
-        upper.defjvp(jvp)
-        return upper
+        inverse = jax.custom_jvp(solve)
+        inverse.defjvp(jvp)
+        return inverse
 
     return decorate
 
@@ -71,10 +71,8 @@ def _log_growth(mean: Array, gain: Array) -> Array:
     return mean * log1p(gain / jnp.maximum(mean, 1e-30))
 
 
-@_inverts(bernoulli)
-def bernoulli_upper(mean: Array, level: Array) -> Array:
-    """The largest q with kl(mean, q) ≤ level, solved in u = -log((1 - q) / (1 - mean))."""
-    room = jnp.maximum(1 - mean, 1e-30)
+def _bernoulli_exponent(mean: Array, room: Array, level: Array) -> Array:
+    """The u = -log((1 - q) / room) at which kl(mean, q) = level, where `room` is 1 - mean."""
 
     def expand(u: Array) -> tuple[Array, Array, Array]:
         gain = -room * expm1(-u)
@@ -82,8 +80,20 @@ def bernoulli_upper(mean: Array, level: Array) -> Array:
         value = room * u - _log_growth(mean, gain) - level
         return value, gain * inverse, mean * inverse * (room - gain) * inverse
 
-    u = _halley(expand, (level + jnp.sqrt(2 * level * mean * room)) / room)
-    return jnp.minimum(mean - room * expm1(-u), 1)
+    return _halley(expand, (level + jnp.sqrt(2 * level * mean * room)) / room)
+
+
+@_inverts(bernoulli)
+def bernoulli_upper(mean: Array, level: Array) -> Array:
+    """The largest q with kl(mean, q) ≤ level."""
+    room = jnp.maximum(1 - mean, 1e-30)
+    return jnp.minimum(mean - room * expm1(-_bernoulli_exponent(mean, room, level)), 1)
+
+
+@_inverts(bernoulli, -1)
+def bernoulli_lower(mean: Array, level: Array) -> Array:
+    u = _bernoulli_exponent(jnp.maximum(1 - mean, 0), jnp.maximum(mean, 1e-30), level)
+    return jnp.where(level == jnp.inf, 0, mean * jnp.exp(-u))
 
 
 @_inverts(poisson)
@@ -104,3 +114,13 @@ def exponential_upper(mean: Array, level: Array) -> Array:
         return u - slope - level, slope, 1 - slope
 
     return mean * jnp.exp(_halley(expand, level + jnp.sqrt(2 * level)))
+
+
+@_inverts(poisson, -1)
+def poisson_lower(mean: Array, level: Array) -> Array:
+    """Each of these two divergences is the other with its arguments swapped and scaled."""
+    return mean / exponential_upper(jnp.ones(()), level / jnp.maximum(mean, 1e-30))
+
+
+def exponential_lower(mean: Array, level: Array) -> Array:
+    return mean / poisson_upper(jnp.ones_like(level), level)

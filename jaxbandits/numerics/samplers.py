@@ -1,4 +1,4 @@
-"""Exact samplers that need rejection, written to vectorise."""
+"""Exact samplers, written to vectorise."""
 
 from collections.abc import Callable
 
@@ -10,6 +10,20 @@ from . import kl
 from .backend import fence, on_cpu
 from .elementary import normal_quantile, polynomial
 from .streams import Stream
+
+
+def coin(p: Array, stream: Stream) -> Array:
+    """1.0 with probability `p`, else 0.0, flipped once however many arms' sums read it."""
+    return fence((stream.uniform() < p).astype(float))
+
+
+def outcome(ends: Array, row: Array, stream: Stream) -> Array:
+    """A column, by bisection in one row of a table of cumulative probabilities."""
+    uniform, column, columns = stream.uniform(), jnp.int32(0), ends.shape[-1]
+    for power in reversed(range((columns - 1).bit_length())):
+        beyond = jnp.minimum(column + 2**power, columns)
+        column = fence(jnp.where(ends[row, beyond - 1] <= uniform, beyond, column))
+    return column
 
 
 def first_accepted(attempt: Callable[[Stream], Array], stream: Stream, attempts: int) -> Array:
@@ -54,12 +68,13 @@ def gamma_parts(shape: Array, stream: Stream) -> tuple[Array, Array]:
     return scale, first_accepted(attempt, stream, 14)  # each fails at most 1 time in 20
 
 
-def log_gamma(shape: Array, stream: Stream) -> Array:
+def log_of_gamma(shape: Array, stream: Stream) -> Array:
+    """log X for X ~ Gamma(shape)."""
     scale, exponent = gamma_parts(shape, stream)
     return jnp.log(scale) + exponent
 
 
-def logit_beta(a: Array, b: Array, stream: Stream) -> Array:
+def logit_of_beta(a: Array, b: Array, stream: Stream) -> Array:
     """log(X / (1 - X)) for X ~ Beta(a, b)."""
     first, second = stream.split()
     (scale_a, exponent_a), (scale_b, exponent_b) = gamma_parts(a, first), gamma_parts(b, second)

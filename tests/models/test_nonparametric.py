@@ -7,8 +7,8 @@ import pytest
 from scipy import stats
 
 import jaxbandits as jb
-from jaxbandits.models import Bounded, MomentBound, nonparametric
-from jaxbandits.numerics import histogram
+from jaxbandits.models import Bounded, MomentBound
+from jaxbandits.numerics import backend
 from jaxbandits.numerics.streams import Stream, key_words
 from tests import plain_klinf
 from tests.support import assert_within_error
@@ -100,7 +100,7 @@ def test_thompson_on_coin_flips_draws_from_a_beta():
     @jax.jit
     def draws():
         summary = model.record_block(model.empty(2), jnp.int32(1), jnp.array([0.0, 1, 0, 1, 0]), 5)
-        streams = jax.vmap(lambda t: model.posterior_draws(summary, (), Stream(key_words(0), t)))
+        streams = jax.vmap(lambda t: model.posterior(summary, ()).draw(Stream(key_words(0), t)))
         return 1 + streams(jnp.arange(4000))
 
     unpulled, pulled = np.asarray(draws()).T
@@ -127,17 +127,15 @@ def test_bins_stay_accurate_past_float32_integers():
     np.testing.assert_allclose(after.sums.value[0, :, 19] - full[0, :, 19], [1000, 300], atol=1)
 
 
-def test_the_accelerator_program_gives_the_same_indices(monkeypatch):
+def test_the_accelerator_program_gives_the_same_indices():
     model, rewards = MomentBound(7, 0.7), jnp.array([-1, 0, 0.5, 2, 99])
-    for module in (nonparametric, histogram):
-        monkeypatch.setattr(module, "on_cpu", lambda: False)
 
     def index():
         summary = model.record_block(model.empty(1), jnp.int32(0), rewards, jnp.int32(4))
         return model.upper(summary, jnp.array([0.5]))
 
-    assert "while" not in str(jax.make_jaxpr(index)())
-    summary, value = jax.jit(index)()
+    with backend.compiling_for("gpu"):
+        summary, value = jax.jit(index)()
     assert summary.failures == 0
     assert value[0] == pytest.approx(2.3845216, 1e-5)
 

@@ -1,0 +1,164 @@
+"""What a model believes of the arms' means, given their rewards and a prior."""
+
+import abc
+from collections.abc import Callable
+from typing import Any
+
+import equinox as eqx
+import jax.numpy as jnp
+from jax import Array
+
+from ..numerics import densities, largest, samplers
+from ..numerics.streams import Stream
+from ..parameters.shortcuts import drop_stale_shortcuts, stands_for
+
+
+class Posterior(eqx.Module):
+    """Independent laws for the K arms' means. Only `draw` is required."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        drop_stale_shortcuts(cls)
+
+    @abc.abstractmethod
+    def draw(self, stream: Stream) -> Array:
+        """A draw of each arm's mean, on any scale that keeps their order: [K].
+
+        An arm whose posterior is still improper gets infinity.
+        """
+
+    def log_density(self, draws: Array) -> Array:
+        """Of each draw, on the scale of `draw`. It is 0 for an infinite draw."""
+        raise NotImplementedError(self._lacks("log_density"))
+
+    def probability_best(self) -> Array:
+        """The chance that each arm's draw is the largest. Improper arms share it evenly: [K]."""
+        raise NotImplementedError(self._lacks("probability_best"))
+
+    def _lacks(self, method: str) -> str:
+        return f"{type(self).__name__} can only be drawn from: it gives no {method}"
+
+
+def _best_of(laws: Callable[..., largest.Bumps], proper: Array, *parameters: Array) -> Array:
+    proper, *broadcast = jnp.broadcast_arrays(proper, *parameters)
+    chances = largest.chances(laws, *(jnp.where(proper, each, 1) for each in broadcast))
+    improper = (~proper).astype(float)
+    return jnp.where(proper.all(), chances, improper / jnp.maximum(improper.sum(), 1))
+
+
+class BetaPosterior(Posterior):
+    """Each mean is Beta(a, b). Draws are logits."""
+
+    a: Array
+    b: Array
+
+    def draw(self, stream: Stream) -> Array:
+        return samplers.logit_of_beta(self.a, self.b, stream.spread(self.a.shape))
+
+    @stands_for("draw")
+    def log_density(self, draws: Array) -> Array:
+        return densities.where_finite(densities.logit_of_beta, draws, self.a, self.b)
+
+    @stands_for("draw")
+    def probability_best(self) -> Array:
+        return largest.chances(largest.logit_of_beta, *jnp.broadcast_arrays(self.a, self.b))
+
+
+class NormalPosterior(Posterior):
+    """Each mean is normal, about total / count and with variance std² / count."""
+
+    total: Array
+    count: Array
+    std: Array
+
+    @property
+    def _moments(self) -> tuple[Array, Array]:
+        count = jnp.where(self.count > 0, self.count, 1)
+        return self.total / count, self.std / jnp.sqrt(count)
+
+    def draw(self, stream: Stream) -> Array:
+        mean, std = self._moments
+        return jnp.where(self.count > 0, mean + std * stream.spread(mean.shape).normal(), jnp.inf)
+
+    @stands_for("draw")
+    def log_density(self, draws: Array) -> Array:
+        return densities.where_finite(densities.normal, draws, *self._moments)
+
+    @stands_for("draw")
+    def probability_best(self) -> Array:
+        return _best_of(largest.normal, self.count > 0, *self._moments)
+
+
+class GammaPosterior(Posterior):
+    """Each mean is Gamma(shape, rate), which is improper at rate 0. Draws are logarithms."""
+
+    shape: Array
+    rate: Array
+
+    def draw(self, stream: Stream) -> Array:
+        return samplers.log_of_gamma(self.shape, stream.spread(self.shape.shape)) - jnp.log(
+            self.rate
+        )
+
+    @stands_for("draw")
+    def log_density(self, draws: Array) -> Array:
+        return densities.where_finite(densities.log_of_gamma, draws, self.shape, self.rate)
+
+    @stands_for("draw")
+    def probability_best(self) -> Array:
+        return _best_of(largest.log_of_gamma, self.rate > 0, self.shape, self.rate)
+
+
+class InverseGammaPosterior(Posterior):
+    """Each 1 / mean is Gamma(shape, rate), which is improper at shape 0. Draws are logarithms."""
+
+    shape: Array
+    rate: Array
+
+    def draw(self, stream: Stream) -> Array:
+        proper = self.shape > 0
+        log = samplers.log_of_gamma(jnp.where(proper, self.shape, 1), stream.spread(proper.shape))
+        return jnp.where(proper, jnp.log(self.rate) - log, jnp.inf)
+
+    @stands_for("draw")
+    def log_density(self, draws: Array) -> Array:
+        return densities.where_finite(densities.log_of_gamma, -draws, self.shape, self.rate)
+
+    @stands_for("draw")
+    def probability_best(self) -> Array:
+        def laws(shape: Array, rate: Array) -> largest.Bumps:
+            return largest.negated(largest.log_of_gamma(shape, rate))
+
+        return _best_of(laws, self.shape > 0, self.shape, jnp.maximum(self.rate, 1e-30))
+
+
+class DirichletPosterior(Posterior):
+    """Rewards in [0, 1], and the upper end, weighed by a flat Dirichlet draw (Riou and Honda).
+
+    Draws are minus the shortfall from that end, so that arms that always reach it tie exactly.
+    """
+
+    counts: Array  # [K, bins]
+    totals: Array
+
+    def draw(self, stream: Stream) -> Array:
+        counts, shapes, (bins, end) = self.counts, jnp.maximum(self.counts, 1), stream.split()
+        scale, exponent = samplers.gamma_parts(shapes, bins.spread(shapes.shape))
+        weights = jnp.where(counts > 0, scale * jnp.exp(exponent), 0)
+        optimism = -jnp.log(end.spread(counts.shape[:1]).uniform())
+        return jnp.sum(weights * (self.totals - counts) / shapes, -1) / (weights.sum(-1) + optimism)
+
+    def _lacks(self, method: str) -> str:
+        return (
+            f"the posterior of models.Bounded has no {method}: a mean under Dirichlet weights has "
+            "no density in closed form. Use a one-parameter model, such as models.Bernoulli()"
+        )
+
+
+class DrawnPosterior(Posterior):
+    """A posterior that is given as a function from a stream to the draws."""
+
+    sample: Callable[[Stream], Array]
+
+    def draw(self, stream: Stream) -> Array:
+        return self.sample(stream)
