@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from .backend import on_cpu
+from .elementary import function_error
 
 Pair = tuple[Array, Array]
 
@@ -19,7 +20,7 @@ class Expansion(NamedTuple):
     """A function near a point, and the part of the box that one step may reach."""
 
     value: Array
-    rounding: Array  # the size of the rounding error in `value`
+    size: Array  # of the terms of `value`, which sets its rounding error
     gradient: Pair
     curvature: tuple[Array, Array, Array]  # a positive definite matrix's entries 00, 01 and 11
     low: Pair
@@ -56,17 +57,22 @@ def minimise(
     With `skip`, the start is returned as converged.
     """
 
+    # Coarse logarithms blur the values, which judge a step, but barely the slopes, which end it.
+    rounding = max(float(jnp.finfo(start[0].dtype).eps), 1e-14)
+    error = max(rounding, function_error(start[0]))
+    tolerance = max(_TOLERANCE * rounding, error / 16)
+
     def attempt(search: _Search) -> _Search:
         (point, _, _), at, rate, taken = search
         first = taken == 0
         trial = _choose(first, point, _step(point, at, rate, solver.plain))
         there = expand(trial)
-        allowed = at.value + _SUFFICIENT * _slope(at, point, trial) + 2 * at.rounding
+        allowed = at.value + _SUFFICIENT * _slope(at, point, trial) + 2 * error * at.size
         accepted = first | (there.value <= allowed)
 
         goal = _newton_point(trial, there)
         promise = _promise(there, trial, goal)
-        settled = (promise <= _TOLERANCE * there.rounding) & (goal[1] >= there.trusted)
+        settled = (promise <= tolerance * there.size) & (goal[1] >= there.trusted)
         best = Minimum(
             _choose(settled, goal, trial),
             jnp.where(settled, there.value - promise, there.value),

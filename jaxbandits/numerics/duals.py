@@ -219,7 +219,7 @@ def _expansion(
     stride = 0 if sample.epsilon is None else jnp.minimum(2 - jnp.minimum(u, 0), 2 / sample.epsilon)
     return Expansion(
         value,
-        max(float(precision.eps), 1e-14) * size,
+        size,
         gradient,
         (jnp.maximum(uu, tiny), us, jnp.maximum(ss, tiny)),
         low=_into_box(sample, (u - stride, share / 8)),

@@ -8,11 +8,19 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from .backend import target
+
 _ROOT_RANGE = (2.0, 4.5)  # of √(4 - log(1 - x²)) over the 23-bit grid of x in (-1, 1)
 
 
 def is_single(value: Array) -> bool:
     return value.dtype != jnp.float64
+
+
+def function_error(value: Array) -> float:
+    """The relative error to allow for in `log` and `exp`. A TPU's have about 13 good bits."""
+    coarse = target() == "tpu" and is_single(value)
+    return 2.0**-13 if coarse else float(jnp.finfo(value.dtype).eps)
 
 
 def polynomial(x: Array, coefficients: list[float]) -> Array:
