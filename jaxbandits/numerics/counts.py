@@ -1,14 +1,19 @@
-"""Binomial and hypergeometric draws that stay exact at counts of a trillion, in float64."""
+"""Binomial and hypergeometric draws that stay exact for every count that a float holds."""
+
+from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import jax.numpy as jnp
 from jax import Array
 
 from . import kl
 from .samplers import first_accepted, log_factorial_excess
-from .streams import Stream
+
+if TYPE_CHECKING:  # a stream's own methods draw from these
+    from .streams import Stream
 
 
 def binomial(trials: Array, p: Array, stream: Stream) -> Array:
@@ -61,11 +66,11 @@ def _ratio_of_uniforms(
 ) -> Array:
     """Stadlober's method (1990) for these two laws, on the counts from 0 to `most`."""
     width = 2 * jnp.sqrt(2 / math.e * (variance + 0.5)) + 3 - 2 * math.sqrt(3 / math.e)
-    peak = log_mass(mode)
+    peak, whole = log_mass(mode), jnp.floor(mean)
 
     def attempt(stream: Stream) -> Array:
         u, v = ((bits.astype(float) + 0.5) * 2.0**-32 for bits in stream.bits())
-        count = jnp.floor(mean + 0.5 + width * (v - 0.5) / u)
+        count = whole + jnp.floor((mean - whole) + 0.5 + width * (v - 0.5) / u)
         accepted = (count >= 0) & (count <= most) & (2 * jnp.log(u) <= log_mass(count) - peak)
         return jnp.where(accepted, count, jnp.nan)
 

@@ -1,6 +1,9 @@
 """Exact samplers, written to vectorise."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +12,9 @@ from jax import Array, lax
 from . import kl
 from .backend import fence, on_cpu
 from .elementary import normal_quantile, polynomial
-from .streams import Stream
+
+if TYPE_CHECKING:  # a stream's own methods draw from these
+    from .streams import Stream
 
 
 def coin(p: Array, stream: Stream) -> Array:

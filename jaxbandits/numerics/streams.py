@@ -15,6 +15,8 @@ from jax import Array
 from jax.scipy.special import ndtri
 from jax.typing import ArrayLike
 
+from . import counts, samplers
+
 Words = tuple[Array, Array]
 
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
@@ -57,7 +59,7 @@ def key_words(key: Any) -> Words:
 
 
 def as_key(words: Words) -> Array:
-    return jax.random.wrap_key_data(jnp.stack(words), impl="threefry2x32")
+    return jax.random.wrap_key_data(jnp.stack(words, axis=-1), impl="threefry2x32")
 
 
 @jax.tree_util.register_dataclass
@@ -109,6 +111,34 @@ class Stream:
         high, low, count = jnp.broadcast_arrays(*self.bits(), word(count))
         carry = high * count > ~_top_word(low, count)
         return (_top_word(high, count) + word(carry)).astype(jnp.int32)
+
+    def gamma(self, shape: ArrayLike) -> Array:
+        """Gamma numbers with scale 1, independent for each entry. NaN for a shape below 0."""
+        stream, (shapes,) = self._for_entries(shape)
+        scale, exponent = samplers.gamma_parts(shapes, stream)
+        return jnp.where(shapes >= 0, scale * jnp.exp(exponent), jnp.nan)
+
+    def beta(self, a: ArrayLike, b: ArrayLike) -> Array:
+        """Beta numbers, independent for each entry. NaN for a shape below 0."""
+        stream, shapes = self._for_entries(a, b)
+        logit = samplers.logit_of_beta(shapes[0], shapes[1], stream)
+        return jnp.where(jnp.minimum(*shapes) >= 0, jax.nn.sigmoid(logit), jnp.nan)
+
+    def binomial(self, trials: ArrayLike, p: ArrayLike) -> Array:
+        """Counts as floats, independent for each entry. NaN for arguments out of range."""
+        stream, (n, chance) = self._for_entries(trials, p)
+        valid = (n >= 0) & (n == jnp.floor(n)) & (chance >= 0) & (chance <= 1)
+        return jnp.where(valid, counts.binomial(n, chance, stream), jnp.nan)
+
+    def jax_key(self) -> Array:
+        """A key for `jax.random`, or an array of them if the stream was spread."""
+        return as_key(self.bits())
+
+    def _for_entries(self, *arguments: ArrayLike) -> tuple["Stream", list[Array]]:
+        """The arguments broadcast, and a stream with room for rejections in each of the entries."""
+        floats = (jnp.asarray(argument, float) for argument in arguments)
+        high, low, *broadcast = jnp.broadcast_arrays(*self.bits(), *floats)
+        return Stream((high, low), word(0)).spread(high.shape), broadcast
 
 
 def _top_word(a: Array, b: Array) -> Array:
