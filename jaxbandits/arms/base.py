@@ -1,29 +1,49 @@
 """What every arm family provides."""
 
 import abc
+import inspect
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-import numpy as np
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Float
 
-from ..numerics.selection import pick
 from ..numerics.streams import Stream
-from ..parameters import Constraint, Parametrised, batch_shape, leaf_specs
+from ..parameters import Constraint, Parametrised, batch_shape, leaf_specs, stands_for
+from .quadrature import Atoms
 
 MAX_ARMS = 100_000
 
+# What a class knows of its law stands for the methods by which it draws, whoever wrote the class.
+DRAWING = ("sampler", "draw", "at", "sample")
+_KNOWLEDGE = (
+    *("atoms", "moments", "variances", "scored_paths", "scores", "sightings"),
+    *("log_density", "quantile", "moment", "_atoms", "_variance", "_rarest"),
+)
+
 
 class Support(NamedTuple):
-    """The least interval that holds each arm's rewards, and whether they are discrete."""
+    """The least interval that holds each arm's rewards. The fields are [*batch, K].
 
-    low: Float[Array, "*batch K"]
-    high: Float[Array, "*batch K"]
-    discrete: Bool[Array, "*batch K"]
+    Attributes:
+        low: The lower end, or NaN if the family does not say.
+        high: The upper end, likewise.
+        discrete: Whether some rewards, such as `low`, have a probability of their own.
+    """
+
+    low: Any
+    high: Any
+    discrete: Any = False
+
+    def known_to(self, reader: str) -> Constraint:
+        return Constraint(
+            (self.low == self.low) & (self.high == self.high),
+            f"{reader} needs to know where the rewards lie, and the arms do not say. Give their "
+            "family a property `support` that returns Support(low, high, discrete).",
+        )
 
 
 class Sampler(Parametrised):
@@ -37,15 +57,24 @@ class Sampler(Parametrised):
 class Arms(Parametrised):
     """The reward laws of K arms. The last axis is the arms, and leading axes are instances."""
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        if not any(getattr(getattr(cls, m, None), "__isabstractmethod__", False) for m in DRAWING):
+            for name in _KNOWLEDGE:
+                member = vars(cls).get(name)
+                if inspect.isfunction(method := getattr(member, "fget", member)):
+                    stands_for(*DRAWING)(method)
+        super().__init_subclass__(**options)
+
     @property
     @abc.abstractmethod
     def means(self) -> Float[Array, "*batch K"]:
         """Each arm's exact mean."""
 
     @property
-    @abc.abstractmethod
     def support(self) -> Support:
         """Where each arm's rewards lie."""
+        unknown = jnp.full_like(self.means, jnp.nan)
+        return Support(unknown, unknown, jnp.zeros_like(unknown, bool))
 
     @abc.abstractmethod
     def sampler(self) -> Sampler:
@@ -57,16 +86,76 @@ class Arms(Parametrised):
         means = self.means
         return means.max(axis=-1, keepdims=True) - means
 
+    def regret(self, pulls: Array) -> Array:
+        """Σ gap × pulls for one instance, in a form whose gradient survives long horizons.
+
+        Pulls that all the best arms have add nothing, but their huge terms would cancel badly.
+        """
+        gaps, pulls = self.gaps, jnp.asarray(pulls, float)
+        shared = jax.lax.stop_gradient(pulls.min(where=gaps == 0, initial=jnp.inf))
+        return jnp.sum(gaps * jnp.where(gaps == 0, pulls - shared, pulls))
+
+    def atoms(self) -> Atoms:
+        """Each arm's law: [*batch, K, outcomes]."""
+        raise NotImplementedError(
+            f"the laws of {type(self).__name__} are not known beyond their means; "
+            "describe them with Discrete, Empirical or a Family that gives quantile(u)"
+        )
+
+    def moments(self, order: Array) -> Float[Array, "*batch K"]:
+        """E|X|^order, for orders that broadcast with the batch."""
+        return self.atoms().moment(order[..., None])
+
+    @property
+    def variances(self) -> Float[Array, "*batch K"]:
+        """Each arm's variance, which is infinite if its tail is too heavy."""
+        values, weights = self.atoms()
+        return jnp.sum(weights * (values - self.means[..., None]) ** 2, axis=-1)
+
+    @property
+    def are_coins(self) -> bool:
+        """Whether the rewards have the laws of `Bernoulli(means)`."""
+        return False
+
+    @property
+    def normal_std(self) -> Array | None:
+        """Each arm's standard deviation if all the laws are normal, and otherwise None."""
+        return None
+
+    def scored_paths(self) -> set[str]:
+        """The parameters by which the log density of a reward has an unbiased slope."""
+        return set()
+
+    def scores(self, arm: Array, reward: Array) -> dict[str, Array]:
+        """Those slopes at one reward of one instance, each shaped like its parameter."""
+        return {}
+
+    def sightings(self, draws: Array) -> dict[str, Array]:
+        """How often the rarest outcome behind each entry's score comes up in each arm's `draws`.
+
+        It is 0 at the edge of a range, where a change would bring in an outcome never seen.
+        """
+        return {}
+
+    def observed_paths(self) -> set[str]:
+        """The parameters that are resampled data, which has no gradient."""
+        return set()
+
     @property
     def hull(self) -> Support:
         """The support of all the arms together: [*batch]. It is discrete if its low end is."""
         return _hull(self)
 
     @property
-    def n_arms(self) -> int:
+    def _arm_counts(self) -> set[int]:
         leaves = zip(jax.tree.leaves(self), leaf_specs(self), strict=True)
-        sizes = {leaf.shape[-s.ndim] for leaf, s in leaves if s.ndim and leaf.ndim >= s.ndim}
-        name = type(self).__name__
+        return {leaf.shape[-s.ndim] for leaf, s in leaves if s.ndim and leaf.ndim >= s.ndim}
+
+    @property
+    def n_arms(self) -> int:
+        sizes, name = self._arm_counts, type(self).__name__
+        if not any(spec.ndim for spec in leaf_specs(self)):
+            raise TypeError(f"{name} needs a field with a value for each arm: parameter(ndim=1)")
         if not sizes:
             raise ValueError(f"{name} needs a value for each arm, as in [0.9, 0.6], not {self!r}")
         if len(sizes - {1}) > 1:
@@ -109,19 +198,9 @@ def require_arms(arms: Any) -> None:
         raise TypeError(f"arms must be an arm family such as Bernoulli([0.9, 0.6]), not {arms!r}")
 
 
-class Family(Arms, Sampler):
-    """Arms whose law has a few numbers, so that its formulas can be written for one arm."""
-
-    @abc.abstractmethod
-    def sample(self, stream: Stream) -> Array:
-        """One reward, when each parameter is a scalar."""
-
-    def sampler(self) -> Sampler:
-        return self
-
-    def at(self, arm: Array) -> Self:
-        """One arm of a single instance, with scalar parameters."""
-        return jax.tree.map(lambda p: pick(p, arm) if np.size(p) > 1 else p.reshape(()), self)
-
-    def draw(self, arm: Array, stream: Stream) -> Array:
-        return self.at(arm).sample(stream)
+def least_into(values: Array, shape: tuple[int, ...]) -> Array:
+    """The least of the values that each entry of an array of this shape broadcasts with."""
+    values = jnp.broadcast_to(values, jnp.broadcast_shapes(values.shape, shape))
+    padded = (1,) * (values.ndim - len(shape)) + shape
+    axes = [axis for axis, size in enumerate(padded) if size == 1]
+    return values.min(axes, keepdims=True).reshape(shape)

@@ -1,4 +1,4 @@
-"""Arm families with a density."""
+"""Arm families with a density and light tails."""
 
 import math
 from collections.abc import Iterator
@@ -7,12 +7,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ..numerics import samplers
+from ..numerics import densities, samplers
 from ..numerics.streams import Stream
-from ..parameters import NON_NEGATIVE, POSITIVE, Constraint, Domain, Parameter, parameter
-from .base import Family, Support
-
-_HAS_MEAN = Domain(1, open=True)
+from ..parameters import NON_NEGATIVE, POSITIVE, Constraint, Parameter, parameter, stands_for
+from .base import DRAWING, Support
+from .family import Family
+from .quadrature import Atoms, exponential_rule, normal_rule, stretched
 
 
 class Beta(Family):
@@ -21,16 +21,42 @@ class Beta(Family):
     a: Parameter = parameter(POSITIVE, ndim=1)
     b: Parameter = parameter(POSITIVE, ndim=1)
 
+    moves_support = ()
+
     @property
     def means(self) -> Array:
-        return self._full(self.a) / (self._full(self.a) + self._full(self.b))
+        return self.a / (self.a + self.b)
 
     @property
     def support(self) -> Support:
-        return self._between(0, 1)
+        return Support(0, 1)
 
     def sample(self, stream: Stream) -> Array:
         return jax.nn.sigmoid(samplers.logit_of_beta(self.a, self.b, stream))
+
+    def log_density(self, reward: Array) -> Array:
+        # A reward that has rounded to an end stands for all beyond it, so it gets their mean log.
+        (a, b), floats = jax.lax.stop_gradient((self.a, self.b)), jnp.finfo(self.a.dtype)
+        log_x = jnp.where(reward > 0, jnp.log(reward), jnp.log(floats.tiny) - 1 / a)
+        log_rest = jnp.where(reward < 1, jnp.log1p(-reward), jnp.log(floats.epsneg) - 1 / b)
+        kernel = (self.a - 1) * log_x + (self.b - 1) * log_rest
+        return kernel - densities.log_beta_function(self.a, self.b)
+
+    def _atoms(self) -> Atoms:
+        a, b, (t, width) = self.a, self.b, (jnp.asarray(x, float) for x in stretched(-1e6, 1e6))
+        shift = jnp.minimum(jnp.sqrt(1 / a + 1 / b), 1) * t  # from the logit's mode
+
+        def log_ratio(own: Array, other: Array, shift: Array) -> Array:
+            near = jnp.log1p(other / (a + b) * jnp.expm1(jnp.clip(shift, -1, 1)))
+            far = jnp.logaddexp(jnp.log(own / (a + b)), jnp.log(other / (a + b)) + shift)
+            return jnp.where(jnp.abs(shift) < 1, near, far)
+
+        heights = jnp.exp(-a * log_ratio(a, b, -shift) - b * log_ratio(b, a, shift))
+        return Atoms.normalised(jax.nn.sigmoid(jnp.log(a / b) + shift), heights * width)
+
+    def _variance(self) -> Array:
+        total = self.a + self.b
+        return self.a / total * (self.b / total) / (total + 1)
 
 
 class Uniform(Family):
@@ -46,14 +72,20 @@ class Uniform(Family):
 
     @property
     def means(self) -> Array:
-        return (self._full(self.low) + self._full(self.high)) / 2
+        return (self.low + self.high) / 2
 
     @property
     def support(self) -> Support:
-        return self._between(self.low, self.high)
+        return Support(self.low, self.high)
 
     def sample(self, stream: Stream) -> Array:
         return jnp.minimum(self.low + (self.high - self.low) * stream.uniform(), self.high)
+
+    def _atoms(self) -> Atoms:
+        return exponential_rule().mapped(lambda e: self.high - (self.high - self.low) * jnp.exp(-e))
+
+    def _variance(self) -> Array:
+        return (self.high - self.low) ** 2 / 12
 
 
 class Gaussian(Family):
@@ -62,22 +94,7 @@ class Gaussian(Family):
     mean: Parameter = parameter(ndim=1)
     std: Parameter = parameter(NON_NEGATIVE, default=1.0, ndim=1)
 
-    @property
-    def means(self) -> Array:
-        return self._full(self.mean)
-
-    @property
-    def support(self) -> Support:
-        return self._between(-math.inf, math.inf)
-
-    def sample(self, stream: Stream) -> Array:
-        return self.mean + self.std * stream.normal()
-
-
-class Exponential(Family):
-    """Exponential rewards, by their mean and not their rate."""
-
-    mean: Parameter = parameter(POSITIVE, ndim=1)
+    moves_support = ()
 
     @property
     def means(self) -> Array:
@@ -85,87 +102,49 @@ class Exponential(Family):
 
     @property
     def support(self) -> Support:
-        return self._between(0, math.inf)
+        return Support(-math.inf, math.inf)
+
+    def sample(self, stream: Stream) -> Array:
+        return self.mean + self.std * stream.normal()
+
+    def log_density(self, reward: Array) -> Array:
+        return densities.normal(reward, self.mean, self.std)
+
+    @property
+    @stands_for("means", *DRAWING)
+    def normal_std(self) -> Array:
+        return self._full(self.std)
+
+    def _atoms(self) -> Atoms:
+        return normal_rule().mapped(lambda z: self.mean + self.std * z)
+
+    def _variance(self) -> Array:
+        return self.std**2
+
+
+class Exponential(Family):
+    """Exponential rewards, by their mean and not their rate."""
+
+    mean: Parameter = parameter(POSITIVE, ndim=1)
+
+    moves_support = ()
+
+    @property
+    def means(self) -> Array:
+        return self.mean
+
+    @property
+    def support(self) -> Support:
+        return Support(0, math.inf)
 
     def sample(self, stream: Stream) -> Array:
         return -self.mean * jnp.log(stream.uniform())
 
+    def log_density(self, reward: Array) -> Array:
+        return -reward / self.mean - jnp.log(self.mean)
 
-class Pareto(Family):
-    """P(X > x) = (scale / x)^alpha from `scale` on. The mean is finite for `alpha` above 1."""
+    def _atoms(self) -> Atoms:
+        return exponential_rule().mapped(lambda e: self.mean * e)
 
-    alpha: Parameter = parameter(_HAS_MEAN, ndim=1)
-    scale: Parameter = parameter(POSITIVE, default=1.0, ndim=1)
-
-    @property
-    def means(self) -> Array:
-        return self._full(self.scale) * self._full(self.alpha / (self.alpha - 1))
-
-    @property
-    def support(self) -> Support:
-        return self._between(self.scale, math.inf)
-
-    def sample(self, stream: Stream) -> Array:
-        return self.scale * jnp.exp(-jnp.log(stream.uniform()) / self.alpha)
-
-
-class GeneralizedPareto(Family):
-    """P(X > x) = (1 + xi (x - loc) / scale)^(-1/xi). The mean is finite for `xi` below 1."""
-
-    loc: Parameter = parameter(ndim=1)
-    scale: Parameter = parameter(POSITIVE, ndim=1)
-    xi: Parameter = parameter(Domain(high=1, open=True), ndim=1)
-
-    @property
-    def means(self) -> Array:
-        return self._full(self.loc) + self._full(self.scale) / self._full(1 - self.xi)
-
-    @property
-    def support(self) -> Support:
-        loc, scale, xi = map(self._full, (self.loc, self.scale, self.xi))
-        return self._between(loc, jnp.where(xi < 0, loc - scale / xi, jnp.inf))
-
-    def sample(self, stream: Stream) -> Array:
-        exponential = -jnp.log(stream.uniform())
-        stretched = jnp.where(self.xi == 0, exponential, jnp.expm1(self.xi * exponential) / self.xi)
-        return self.loc + self.scale * stretched
-
-
-class StudentT(Family):
-    """Student's t, shifted and scaled. The mean exists for `df` above 1."""
-
-    df: Parameter = parameter(_HAS_MEAN, ndim=1)
-    loc: Parameter = parameter(default=0.0, ndim=1)
-    scale: Parameter = parameter(POSITIVE, default=1.0, ndim=1)
-
-    @property
-    def means(self) -> Array:
-        return self._full(self.loc)
-
-    @property
-    def support(self) -> Support:
-        return self._between(-math.inf, math.inf)
-
-    def sample(self, stream: Stream) -> Array:
-        # Bailey's polar form (1994), which needs no rejection.
-        radial, angular = (part.uniform() for part in stream.split())
-        radius = jnp.sqrt(self.df * jnp.expm1(-2 * jnp.log(radial) / self.df))
-        return self.loc + self.scale * radius * jnp.cos(jnp.pi * angular)
-
-
-class LogNormal(Family):
-    """The exponential of a normal with mean `mu` and standard deviation `sigma`."""
-
-    mu: Parameter = parameter(ndim=1)
-    sigma: Parameter = parameter(NON_NEGATIVE, ndim=1)
-
-    @property
-    def means(self) -> Array:
-        return jnp.exp(self._full(self.mu) + self._full(self.sigma) ** 2 / 2)
-
-    @property
-    def support(self) -> Support:
-        return self._between(0, math.inf)
-
-    def sample(self, stream: Stream) -> Array:
-        return jnp.exp(self.mu + self.sigma * stream.normal())
+    def _variance(self) -> Array:
+        return self.mean**2

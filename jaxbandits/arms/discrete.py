@@ -7,10 +7,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ..numerics import samplers
+from ..numerics import densities, kl, samplers
+from ..numerics.selection import only_at
 from ..numerics.streams import Stream
-from ..parameters import PROBABILITY, Constraint, Domain, Parameter, parameter
-from .base import Arms, Family, Sampler, Support
+from ..parameters import PROBABILITY, Constraint, Domain, Parameter, parameter, stands_for
+from .base import DRAWING, Arms, Sampler, Support, least_into
+from .family import Family
+from .quadrature import NODES, Atoms
 
 
 class Bernoulli(Family):
@@ -18,16 +21,32 @@ class Bernoulli(Family):
 
     p: Parameter = parameter(PROBABILITY, ndim=1)
 
+    moves_support = ()
+
     @property
     def means(self) -> Array:
         return self.p
 
     @property
     def support(self) -> Support:
-        return self._between(0, 1, discrete=True)
+        return Support(0, 1, discrete=True)
 
     def sample(self, stream: Stream) -> Array:
         return (stream.uniform() < self.p).astype(float)
+
+    def log_density(self, reward: Array) -> Array:
+        return jnp.log(jnp.where(reward != 0, self.p, 1 - self.p))
+
+    @property
+    @stands_for("means", *DRAWING)
+    def are_coins(self) -> bool:
+        return True
+
+    def _atoms(self) -> Atoms:
+        return Atoms(jnp.array([0.0, 1.0]), jnp.stack([1 - self.p, self.p]))
+
+    def _variance(self) -> Array:
+        return self.p * (1 - self.p)
 
 
 class ScaledBernoulli(Family):
@@ -36,16 +55,30 @@ class ScaledBernoulli(Family):
     p: Parameter = parameter(PROBABILITY, ndim=1)
     value: Parameter = parameter(ndim=1)
 
+    moves_support = ("value",)
+
     @property
     def means(self) -> Array:
-        return self._full(self.p) * self._full(self.value)
+        return self.p * self.value
 
     @property
     def support(self) -> Support:
-        return self._between(jnp.minimum(self.value, 0), jnp.maximum(self.value, 0), discrete=True)
+        return Support(jnp.minimum(self.value, 0), jnp.maximum(self.value, 0), discrete=True)
 
     def sample(self, stream: Stream) -> Array:
         return jnp.where(stream.uniform() < self.p, self.value, 0)
+
+    def log_density(self, reward: Array) -> Array:
+        return jnp.log(jnp.where(reward != 0, self.p, 1 - self.p))
+
+    def _rarest(self) -> Array:
+        return jnp.where(self.value == 0, 0, super()._rarest())
+
+    def _atoms(self) -> Atoms:
+        return Atoms(jnp.stack([0 * self.value, self.value]), jnp.stack([1 - self.p, self.p]))
+
+    def _variance(self) -> Array:
+        return self.p * (1 - self.p) * self.value**2
 
 
 class Poisson(Family):
@@ -53,16 +86,35 @@ class Poisson(Family):
 
     mean: Parameter = parameter(Domain(0, 1e7), ndim=1)
 
+    moves_support = ()
+
     @property
     def means(self) -> Array:
         return self.mean
 
     @property
     def support(self) -> Support:
-        return self._between(0, math.inf, discrete=True)
+        return Support(0, math.inf, discrete=True)
 
     def sample(self, stream: Stream) -> Array:
         return samplers.poisson(self.mean, stream)
+
+    def log_density(self, reward: Array) -> Array:
+        return reward * jnp.log(self.mean) - self.mean - densities.log_gamma_function(reward + 1)
+
+    def _rarest(self) -> Array:
+        return self.mean
+
+    def _atoms(self) -> Atoms:
+        centre = jax.lax.stop_gradient(self.mean)
+        spread = 12 * jnp.sqrt(centre) + 40
+        stride, first = jnp.ceil(2 * spread / NODES), jnp.floor(jnp.maximum(centre - spread, 0))
+        counts = first + stride * jnp.arange(NODES, dtype=float)
+        log_mass = -kl.poisson(counts, self.mean) - samplers.log_factorial_excess(counts)
+        return Atoms.normalised(counts, jnp.exp(log_mass))
+
+    def _variance(self) -> Array:
+        return self.mean
 
 
 class Discrete(Arms):
@@ -112,6 +164,24 @@ class Discrete(Arms):
         # Rare outcomes go first, where uniforms are finest.
         probs, values = jax.lax.sort(self.outcomes[::-1], num_keys=1)
         return _Cumulative(values, jnp.cumsum(probs, axis=-1).at[..., -1].set(1))
+
+    def atoms(self) -> Atoms:
+        return Atoms(*self.outcomes)
+
+    def scored_paths(self) -> set[str]:
+        return {"probs"}
+
+    def scores(self, arm: Array, reward: Array) -> dict[str, Array]:
+        def chances_of_reward(arms: Discrete) -> Array:
+            values, probs = arms.outcomes
+            return jnp.sum(jnp.where(values == reward, probs, 0), axis=-1)
+
+        chances, pull_back = jax.vjp(chances_of_reward, self)
+        return {"probs": pull_back(only_at(arm, 1 / chances, chances))[0].probs}
+
+    def sightings(self, draws: Array) -> dict[str, Array]:
+        seen = jnp.maximum(draws, 1)[:, None] * self.outcomes[1]
+        return {"probs": least_into(seen, self.probs.shape)}
 
 
 class _Cumulative(Sampler):

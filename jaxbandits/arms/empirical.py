@@ -11,8 +11,9 @@ from jax import Array
 
 from ..numerics.selection import pick
 from ..numerics.streams import Stream
-from ..parameters import Spec, is_traced, parameter
+from ..parameters import Spec, by_path, is_traced, parameter
 from .base import Arms, Sampler, Support
+from .quadrature import Atoms
 
 _SHAPE_HINT = "Empirical: samples must hold one sequence of rewards for each arm"
 
@@ -25,7 +26,7 @@ class Empirical(Arms, Sampler):
     """Draws with replacement from each arm's observations.
 
     `samples` holds one sequence for each arm, of any lengths. Nest them further for a batch of
-    instances, each with the same number of arms.
+    instances, each with the same number of arms. A masked array's masked entries are left out.
     """
 
     pool: Array = parameter(ndim=None)  # every observation, arm after arm
@@ -76,6 +77,15 @@ class Empirical(Arms, Sampler):
     def draw(self, arm: Array, stream: Stream) -> Array:
         return self.pool[pick(self.start, arm) + stream.integer(pick(self.size, arm))]
 
+    def atoms(self) -> Atoms:
+        longest = self.pool.size if is_traced(self.size) else np.max(np.asarray(self.size))
+        start, size = self.start[..., None], self.size[..., None]
+        offsets = jnp.expand_dims(jnp.arange(longest, dtype=jnp.int32), range(self.size.ndim))
+        return Atoms.normalised(self.pool[start + jnp.minimum(offsets, size - 1)], offsets < size)
+
+    def observed_paths(self) -> set[str]:
+        return set(by_path(self))
+
     def __repr__(self) -> str:
         return f"Empirical({self.pool.size:,} rewards of arms with shape {self.size.shape})"
 
@@ -84,10 +94,10 @@ def _rows(samples: Any, xp: Any) -> tuple[tuple[int, ...], list[Any]]:
     """The shape of the nesting, and its innermost sequences in row-major order."""
     if not _is_sequence(samples):
         raise TypeError(f"{_SHAPE_HINT}, not {samples!r:.80}")
-    items = np.asarray(samples) if isinstance(samples, jax.Array) and xp is np else samples
+    items: Any = np.asarray(samples) if isinstance(samples, jax.Array) and xp is np else samples
     if len(items) == 0 or not _is_sequence(next(iter(items))):
         try:
-            return (), [xp.asarray(items, float)]
+            return (), [xp.asarray(items.compressed() if np.ma.isMA(items) else items, float)]
         except (TypeError, ValueError) as error:
             raise TypeError(f"Empirical: samples must be numbers: {error}") from None
     shapes, rows = zip(*(_rows(item, xp) for item in items), strict=True)

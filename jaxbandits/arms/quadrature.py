@@ -1,27 +1,18 @@
-"""Every arm family as weighted atoms: exactly if it has few outcomes, else by the trapezoid rule.
+"""Laws as weighted atoms: exactly if they have few outcomes, else by the trapezoid rule.
 
-Each rule is even in a variable whose density is smooth and decays fast on both sides, and reaches
-tail probabilities of about 1e-30.
+Each rule is for one arm. It is even in a variable whose density is smooth and decays fast on both
+sides, and reaches tail probabilities of about 1e-30.
 """
 
-import functools
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 from jaxtyping import Array, Float
-
-from ..numerics import kl
-from ..numerics.samplers import log_factorial_excess
-from ..parameters import is_traced
-from . import continuous, discrete
-from .base import Arms
-from .concatenation import Concatenation
-from .empirical import Empirical
 
 NODES = 1024
 
@@ -32,179 +23,83 @@ class Atoms(NamedTuple):
     values: Float[Array, "*batch outcomes"]
     weights: Float[Array, "*batch outcomes"]
 
+    @staticmethod
+    def normalised(values: ArrayLike, weights: ArrayLike) -> "Atoms":
+        values, weights = jnp.broadcast_arrays(
+            jnp.asarray(values, float), jnp.asarray(weights, float)
+        )
+        largest = jnp.finfo(values.dtype).max
+        return Atoms(jnp.clip(values, -largest, largest), weights / weights.sum(-1, keepdims=True))
+
     @property
     def mean(self) -> Float[Array, "*batch"]:
         return jnp.sum(self.values * self.weights, axis=-1) / jnp.sum(self.weights, axis=-1)
 
+    def mapped(self, function: Callable[[Array], Array]) -> "Atoms":
+        return Atoms.normalised(function(self.values), self.weights)
 
-@functools.singledispatch
-def atoms(arms: Arms) -> Atoms:
-    """Each arm's law: [*batch, K, outcomes]."""
-    raise NotImplementedError(
-        f"the laws of {type(arms).__name__} are not known beyond their means; "
-        "describe them with Discrete or Empirical"
-    )
-
-
-def over_laws(function: Callable[..., Any], arms: Arms, *arguments: Any) -> Any:
-    """Call a function that needs `atoms`, compiled unless the sizes of samples set its shapes."""
-    ragged = not all(map(eqx.is_inexact_array, jax.tree.leaves(arms)))
-    return (function if ragged else eqx.filter_jit(function))(arms, *arguments)
+    def moment(self, order: Array) -> Array:
+        """E|X|^order."""
+        unused = self.weights == 0
+        log_weights = jnp.log(jnp.where(unused, 1, self.weights))
+        return mean_power(jnp.where(unused, 0, self.values), log_weights, order)
 
 
-def columns(arms: Arms, *parameters: Array) -> list[Array]:
-    """Parameters as [*batch, K, 1]."""
-    return [jnp.broadcast_to(parameter, arms.shape)[..., None] for parameter in parameters]
+def mean_power(values: Array, log_weights: Array, order: Array) -> Array:
+    """In logarithms, because a far node's power may overflow where its term is tiny."""
+    values, log_weights, order = jnp.broadcast_arrays(values, log_weights, order[..., None])
+    log_powers = order * jnp.log(jnp.where(values == 0, 1, jnp.abs(values)))
+    return jnp.sum(jnp.exp(log_powers + log_weights), axis=-1, where=values != 0)
 
 
-def _row(arms: Arms, nodes: np.ndarray) -> Array:
-    return jnp.asarray(nodes, float).reshape((1,) * len(arms.shape) + (-1,))
-
-
-def _atoms(values: Array, weights: Array) -> Atoms:
-    values, weights = jnp.broadcast_arrays(values, weights)
-    largest = jnp.finfo(values.dtype).max
-    return Atoms(jnp.clip(values, -largest, largest), weights / weights.sum(-1, keepdims=True))
-
-
-def _stretched(low: float, high: float) -> tuple[np.ndarray, np.ndarray]:
+def stretched(low: float, high: float, nodes: int = NODES) -> tuple[np.ndarray, np.ndarray]:
     """Nodes that are even in asinh, and their widths."""
-    even = np.linspace(math.asinh(low), math.asinh(high), NODES)
+    even = np.linspace(math.asinh(low), math.asinh(high), nodes)
     return np.sinh(even), np.cosh(even)
 
 
-def exponential_rule(arms: Arms) -> Atoms:
+def exponential_rule() -> Atoms:
     """The exponential law with mean 1, as log(1 + e^t) for a logistic t."""
-    t, width = _stretched(-30, 69)
-    return _atoms(_row(arms, np.logaddexp(0, t)), _row(arms, width / np.cosh(t / 2) ** 2))
+    t, width = stretched(-30, 69)
+    return Atoms.normalised(np.logaddexp(0, t), width / np.cosh(t / 2) ** 2)
 
 
-def student_rule(arms: continuous.StudentT) -> tuple[Array, Array]:
-    """Nodes of the standard law, and the logs of their weights."""
-    t, width = _stretched(-40, 40)
-    nodes, (df,) = _row(arms, np.sinh(t)), columns(arms, arms.df)
-    log_density = -(df + 1) / 2 * jnp.log1p(nodes**2 / df)
-    return nodes, jax.nn.log_softmax(log_density + _row(arms, np.log(width * np.cosh(t))))
-
-
-def _normal_rule(arms: Arms) -> Atoms:
+def normal_rule() -> Atoms:
     z = np.linspace(-11.5, 11.5, NODES)
-    return _atoms(_row(arms, z), _row(arms, np.exp(-(z**2) / 2)))
+    return Atoms.normalised(z, np.exp(-(z**2) / 2))
 
 
-def _coin(arms: Arms, p: Array, value: Array) -> Atoms:
-    p, value = columns(arms, p, value)
-    return Atoms(jnp.concatenate([0 * value, value], -1), jnp.concatenate([1 - p, p], -1))
+# A quantile function may jump, which takes more nodes, and u can come only so near to 1.
+_LOGITS, _WIDTHS = stretched(-30, 30, 8 * NODES)
+UNRESOLVED = (
+    "an arm's quantile(u) disagrees with its mean, or its tail is too heavy to integrate. Check "
+    "that quantile and means describe one law; for moments, the family may give moment(order)"
+)
 
 
-@atoms.register
-def _(arms: discrete.Bernoulli) -> Atoms:
-    return _coin(arms, arms.p, jnp.ones(()))
+def quantile_rule(quantile: Callable[[Array], Array], mean: Array) -> Atoms:
+    """A law by its quantiles, which are asked for in float64. NaN if they miss the `mean`."""
+    with jax.enable_x64(True):
+        values = jax.vmap(quantile)(jnp.asarray(1 / (1 + np.exp(-_LOGITS)))).astype(mean.dtype)
+    values, weights = Atoms.normalised(values, _WIDTHS / np.cosh(_LOGITS / 2) ** 2)
+    # A jump between nodes gives one side too much weight, and the exact mean says how much.
+    centred = values - mean
+    miss, spread = jnp.sum(weights * centred), jnp.sum(weights * jnp.abs(centred))
+    tilt = jnp.clip(miss / jnp.maximum(spread, 1e-18), -0.02, 0.02)
+    agrees = jnp.abs(miss) <= 0.02 * spread + 1e-6 * jnp.abs(mean)
+    weights *= jnp.where(agrees, 1 - tilt * jnp.sign(centred), jnp.nan)
+    return Atoms.normalised(values, weights)
 
 
-@atoms.register
-def _(arms: discrete.ScaledBernoulli) -> Atoms:
-    return _coin(arms, arms.p, arms.value)
-
-
-@atoms.register
-def _(arms: discrete.Discrete) -> Atoms:
-    return Atoms(*arms.outcomes)
-
-
-@atoms.register
-def _(arms: discrete.Poisson) -> Atoms:
-    (mean,) = columns(arms, arms.mean)
-    centre = jax.lax.stop_gradient(mean)
-    spread = 12 * jnp.sqrt(centre) + 40
-    stride, first = jnp.ceil(2 * spread / NODES), jnp.floor(jnp.maximum(centre - spread, 0))
-    counts, mean = jnp.broadcast_arrays(first + stride * _row(arms, np.arange(NODES)), mean)
-    return _atoms(counts, jnp.exp(-kl.poisson(counts, mean) - log_factorial_excess(counts)))
-
-
-@atoms.register
-def _(arms: Empirical) -> Atoms:
-    longest = arms.pool.size if is_traced(arms.size) else np.max(np.asarray(arms.size))
-    start, size = columns(arms, arms.start, arms.size)
-    offsets = jnp.expand_dims(jnp.arange(longest, dtype=jnp.int32), range(len(arms.shape)))
-    return _atoms(arms.pool[start + jnp.minimum(offsets, size - 1)], (offsets < size).astype(float))
-
-
-@atoms.register
-def _(arms: Concatenation) -> Atoms:
-    parts = [atoms(part) for part in arms.parts]
-    longest = max(part.values.shape[-1] for part in parts)
-
-    def joined(tables: list[Array], padding: str) -> Array:
-        full = [jnp.broadcast_to(t, arms.shape[:-1] + t.shape[-2:]) for t in tables]
-        kept = [(0, 0)] * len(arms.shape)
-        return jnp.concatenate(
-            [jnp.pad(t, [*kept, (0, longest - t.shape[-1])], padding) for t in full], -2
-        )
-
-    values, weights = map(list, zip(*parts, strict=True))
-    return Atoms(joined(values, "edge"), joined(weights, "constant"))
-
-
-@atoms.register
-def _(arms: continuous.Beta) -> Atoms:
-    a, b = columns(arms, arms.a, arms.b)
-    t, width = _stretched(-1e6, 1e6)
-    shift = jnp.minimum(jnp.sqrt(1 / a + 1 / b), 1) * _row(arms, t)  # from the logit's mode
-
-    def log_ratio(own: Array, other: Array, shift: Array) -> Array:
-        near = jnp.log1p(other / (a + b) * jnp.expm1(jnp.clip(shift, -1, 1)))
-        far = jnp.logaddexp(jnp.log(own / (a + b)), jnp.log(other / (a + b)) + shift)
-        return jnp.where(jnp.abs(shift) < 1, near, far)
-
-    log_density = -a * log_ratio(a, b, -shift) - b * log_ratio(b, a, shift)
-    return _atoms(jax.nn.sigmoid(jnp.log(a / b) + shift), jnp.exp(log_density) * _row(arms, width))
-
-
-@atoms.register
-def _(arms: continuous.Uniform) -> Atoms:
-    (low, high), (e, weights) = columns(arms, arms.low, arms.high), exponential_rule(arms)
-    return _atoms(high - (high - low) * jnp.exp(-e), weights)
-
-
-@atoms.register
-def _(arms: continuous.Gaussian) -> Atoms:
-    (mean, std), (z, weights) = columns(arms, arms.mean, arms.std), _normal_rule(arms)
-    return _atoms(mean + std * z, weights)
-
-
-@atoms.register
-def _(arms: continuous.LogNormal) -> Atoms:
-    (mu, sigma), (z, weights) = columns(arms, arms.mu, arms.sigma), _normal_rule(arms)
-    return _atoms(jnp.exp(mu + sigma * z), weights)
-
-
-@atoms.register
-def _(arms: continuous.Exponential) -> Atoms:
-    (mean,), (e, weights) = columns(arms, arms.mean), exponential_rule(arms)
-    return _atoms(mean * e, weights)
-
-
-@atoms.register
-def _(arms: continuous.Pareto) -> Atoms:
-    (alpha, scale), (e, weights) = columns(arms, arms.alpha, arms.scale), exponential_rule(arms)
-    return _atoms(scale * jnp.exp(e / alpha), weights)
-
-
-def stretch(xi: Array, e: Array) -> Array:
-    """(exp(xi e) - 1) / xi, with its limit and its derivative at xi = 0."""
-    flat = xi == 0
-    return jnp.where(flat, e + xi * e**2 / 2, jnp.expm1(xi * e) / jnp.where(flat, 1, xi))
-
-
-@atoms.register
-def _(arms: continuous.GeneralizedPareto) -> Atoms:
-    loc, scale, xi = columns(arms, arms.loc, arms.scale, arms.xi)
-    e, weights = exponential_rule(arms)
-    return _atoms(loc + scale * stretch(xi, e), weights)
-
-
-@atoms.register
-def _(arms: continuous.StudentT) -> Atoms:
-    (loc, scale), (t, log_weights) = columns(arms, arms.loc, arms.scale), student_rule(arms)
-    return _atoms(loc + scale * t, jnp.exp(log_weights))
+def moment_by_quantiles(law: Atoms, order: Array) -> Array:
+    """Of a `quantile_rule`: infinite for a power tail that diverges, NaN for another too heavy."""
+    total = law.moment(order)
+    spaced = np.array([0, 128, 256])
+    gaps = jnp.asarray(np.diff(_LOGITS[spaced]), float)
+    diverges = unresolved = jnp.array(False)
+    for end in (spaced, -1 - spaced):
+        logs = jnp.log(jnp.abs(law.values[end]))
+        outer, inner = -jnp.diff(logs) / gaps
+        diverges |= (order * outer > 0.999) & (jnp.abs(outer - inner) < 0.01 * outer)
+        unresolved |= jnp.exp(order * logs[0] + float(_LOGITS[0])) > 1e-4 * total
+    return jnp.where(diverges, jnp.inf, jnp.where(unresolved, jnp.nan, total))

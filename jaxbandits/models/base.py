@@ -182,8 +182,9 @@ class Model(Parametrised):
         kind = type(eqx.filter_eval_shape(one_posterior)) if self._has_posterior else Posterior
         return kind.log_density is not Posterior.log_density
 
-    def _within(self, holds: Array, needed: str, support: Support) -> Constraint:
-        return Constraint(
+    def _within(self, holds: Array, needed: str, support: Support) -> Iterator[Constraint]:
+        yield support.known_to(f"models.{type(self).__name__}")
+        yield Constraint(
             holds,
             f"models.{type(self).__name__} needs rewards {needed}, but the arms' support runs "
             "from {} to {}. Choose a model that fits them, such as models.Gaussian(std), or wrap "

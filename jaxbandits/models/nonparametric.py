@@ -12,7 +12,7 @@ from jax import Array, lax
 
 from ..arms.base import Arms, Support
 from ..arms.moments import moment
-from ..arms.quadrature import Atoms, atoms
+from ..arms.quadrature import Atoms
 from ..numerics import duals
 from ..numerics.descent import Minimum, Pair, Solver, solve_each
 from ..numerics.histogram import Histogram
@@ -164,7 +164,7 @@ class Nonparametric(Model):
         return summary.failures
 
     def atoms(self, arms: Arms) -> Atoms:
-        return atoms(arms)
+        return arms.atoms()
 
     def _sample_of(self, law: Atoms) -> duals.Sample:
         # A far node of a quadrature may overflow, but weighs too little to matter.
@@ -229,6 +229,7 @@ class Bounded(Nonparametric):
         return True
 
     def requirements(self, support: Support) -> Iterator[Constraint]:
+        yield support.known_to("models.Bounded")
         ends = least, greatest, low, high = jnp.broadcast_arrays(*support[:2], self.low, self.high)
         yield Constraint(
             (low <= least) & (greatest <= high),
@@ -284,7 +285,7 @@ class MomentBound(Nonparametric):
     def review(self, arms: Arms) -> None:
         try:
             moments = np.asarray(moment(arms, 1 + self.epsilon)).max(axis=-1)
-        except NotImplementedError:  # a user's own family
+        except NotImplementedError:  # a law that is not known
             return
         moments, bound, order = np.broadcast_arrays(moments, self.bound, 1 + self.epsilon)
         worst = np.unravel_index(np.argmax(moments / bound), moments.shape)

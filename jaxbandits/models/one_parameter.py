@@ -122,7 +122,7 @@ class Bernoulli(OneParameter):
         return True
 
     def requirements(self, support: Support) -> Iterator[Constraint]:
-        yield self._within((support.low >= 0) & (support.high <= 1), "in [0, 1]", support)
+        return self._within((support.low >= 0) & (support.high <= 1), "in [0, 1]", support)
 
     def default_prior(self) -> tuple[float, ...]:
         return 1.0, 1.0
@@ -190,7 +190,7 @@ class Poisson(OneParameter):
         return kl.poisson_lower(mean, level)
 
     def requirements(self, support: Support) -> Iterator[Constraint]:
-        yield self._within(support.low >= 0, "in [0, inf)", support)
+        return self._within(support.low >= 0, "in [0, inf)", support)
 
     def default_prior(self) -> tuple[float, ...]:
         return 0.5, 0.0
@@ -222,7 +222,7 @@ class Exponential(OneParameter):
 
     def requirements(self, support: Support) -> Iterator[Constraint]:
         positive = (support.low > 0) | ((support.low == 0) & ~support.discrete)
-        yield self._within(positive, "in (0, inf), so never 0", support)
+        return self._within(positive, "in (0, inf), so never 0", support)
 
     def default_prior(self) -> tuple[float, ...]:
         return 0.0, 0.0

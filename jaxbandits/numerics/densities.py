@@ -21,9 +21,8 @@ def log_gamma_function(x: Array) -> Array:
     """log Γ(x), by Stirling's series at x + 4, stepped back down. The error is below 1e-7."""
     r = 1 / (x + 4)
     series = _LOG_ROOT_TAU - (x + 4) + r * (1 / 12 - r * r * (1 / 360 - r * r / 1260))
-    return (
-        series - (x - 0.5) * jnp.log(r) - jnp.log(x * r * (x + 1) * r * (x + 2) * r * (x + 3) * r)
-    )
+    steps = (x * r) * ((x + 1) * r) * ((x + 2) * r) * ((x + 3) * r)
+    return series - (x - 0.5) * jnp.log(r) - jnp.log(steps)
 
 
 @log_gamma_function.defjvp

@@ -76,6 +76,16 @@ def parameter(
     return eqx.field(default=default, metadata={"spec": Spec(domain, ndim, assumption)})
 
 
+def _check_declaration(spec: Spec, name: str) -> None:
+    if not isinstance(spec.domain, Domain):
+        raise TypeError(
+            f"{name}: parameter takes a range such as Domain(0, 1), and a default only by name, "
+            f"as in default=0.5, not {spec.domain!r}"
+        )
+    if not (spec.ndim is None or (isinstance(spec.ndim, int) and spec.ndim >= 0)):
+        raise TypeError(f"{name}: ndim must be None or a whole number from 0, not {spec.ndim!r}")
+
+
 class Constraint(NamedTuple):
     """A condition, the message for where it fails, and the values that fill the message's {}."""
 
@@ -104,9 +114,19 @@ class Parametrised(eqx.Module):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
+        for name, field in vars(cls).items():
+            if isinstance(field, dataclasses.Field) and "spec" in field.metadata:
+                _check_declaration(field.metadata["spec"], f"{cls.__name__}: {name}")
         drop_stale_shortcuts(cls)
 
     def __check_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            plain = field.type in (int, "int") and "spec" not in field.metadata
+            if plain and isinstance(value := getattr(self, field.name), list | tuple):
+                raise TypeError(
+                    f"{type(self).__name__}: {field.name} takes one whole number, not "
+                    f"{value!r:.80}. For a grid, declare it with parameter(Domain(whole=True))"
+                )
         with jax.ensure_compile_time_eval():
             for name, _ in _numeric_fields(self):
                 value = getattr(self, name)
@@ -150,6 +170,8 @@ def as_floats(value: Any, name: str) -> Array:
     """`value` as an array of JAX's default float type."""
     if isinstance(value, jax.Array) or (isinstance(value, list | tuple) and _holds_tracer(value)):
         return jnp.asarray(value, float)
+    if _holds_mask(value):
+        raise TypeError(f"{name} must not be a masked array; use its filled(...) or compressed()")
     try:
         array = np.asarray(value)
     except ValueError:
@@ -162,6 +184,11 @@ def as_floats(value: Any, name: str) -> Array:
 
 def _holds_tracer(items: list[Any] | tuple[Any, ...]) -> bool:
     return not set(map(type, items)) <= {float, int} and is_traced(items)
+
+
+def _holds_mask(value: Any) -> bool:
+    nested = isinstance(value, list | tuple) and not set(map(type, value)) <= {float, int}
+    return any(map(_holds_mask, value)) if nested else np.ma.isMA(value)
 
 
 def as_count(value: Any, name: str, low: int = 1) -> int:

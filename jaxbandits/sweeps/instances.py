@@ -11,10 +11,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..arms.base import MAX_ARMS, Arms, Family
+from ..arms.base import MAX_ARMS, Arms
 from ..arms.concatenation import concatenate
 from ..arms.discrete import Bernoulli
 from ..arms.empirical import Empirical
+from ..arms.family import Family
 from ..files.tables import InstanceGroup, read_instances
 from ..numerics.streams import Stream, Words, key_words, threefry, word
 from ..parameters import NON_NEGATIVE, Constraint, as_count

@@ -72,11 +72,16 @@ def gaps_of(arms: Arms) -> Array:
 def unit_gaps_of(arms: Arms) -> Array:
     """The gaps of arms whose rewards must lie in [0, 1]."""
     gaps = gaps_of(arms)
-    low, high, _ = arms.support
+    low, high, _ = support = arms.support
+    support.known_to("this bound").enforce()
     message = "this bound assumes rewards in [0, 1], but an arm's support runs from {} to {}"
     return assume(gaps, (low >= 0) & (high <= 1), message, low, high)
 
 
-def require_pair(arms: Arms, family: type[Arms]) -> None:
-    if not isinstance(arms, family) or arms.n_arms != 2:
-        raise ValueError(f"this statement is about two {family.__name__} arms, not {arms!r}")
+def require_pair(arms: Arms, family: str) -> None:
+    """Two arms that draw as "Bernoulli" or "Gaussian" ones do."""
+    known = isinstance(arms, Arms) and (
+        arms.are_coins if family == "Bernoulli" else arms.normal_std is not None
+    )
+    if not known or arms.n_arms != 2:
+        raise ValueError(f"this statement is about two {family} arms, not {arms!r}")

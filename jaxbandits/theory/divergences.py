@@ -12,7 +12,8 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from ..arms.base import Arms, Support, require_arms
-from ..arms.quadrature import Atoms, over_laws
+from ..arms.moments import over_laws
+from ..arms.quadrature import UNRESOLVED, Atoms
 from ..models.base import Model, Solution, require_model
 from ..models.nonparametric import Nonparametric
 from ..numerics.backend import on_cpu
@@ -74,7 +75,10 @@ def lower_bound(arms: Arms, model: Model) -> Float[Array, "*batch"]:
         for need in model.requirements(arms.hull):
             need.enforce()
         model.review(arms)
-    return reported(over_laws(_lower_bound, arms, model), "lower_bound")
+    found = over_laws(_lower_bound, arms, model)
+    if not is_traced(found) and np.isnan(found.value).any():
+        checked_query("lower_bound", arms, 0, _for_each_arm(model), None)  # it raises the cause
+    return reported(found, "lower_bound")
 
 
 def _lower_bound(arms: Arms, model: Model) -> Solution:
@@ -108,6 +112,8 @@ class Query(eqx.Module):
     def conditions(self, name: str, model: Model) -> Iterator[Constraint]:
         xp: Any = jnp if is_traced(self) else np
         values, weights, argument = map(xp.asarray, (self.values, self.weights, self.argument))
+        if self.support is not None:
+            yield Constraint(~xp.isnan(weights), f"{name}: {UNRESOLVED}")
         yield Constraint(
             xp.isfinite(values), f"{name}: samples must be finite, not {{}}", (values,)
         )

@@ -11,8 +11,6 @@ from jax import Array
 from jax.scipy.special import ndtr
 
 from ..arms.base import Arms
-from ..arms.continuous import Gaussian
-from ..arms.discrete import Bernoulli
 from ..arms.moments import moment
 from ..models.base import Model, require_model
 from ..models.nonparametric import MomentBound
@@ -43,7 +41,7 @@ def greedy_lower(arms: Arms, horizon: Parameter) -> Array:
 
     If the better coin first pays 0 and the worse pays 1, the better is never pulled again.
     """
-    require_pair(arms, Bernoulli)
+    require_pair(arms, "Bernoulli")
     locked = (1 - arms.means.max(axis=-1)) * arms.means.min(axis=-1)
     return locked * gaps_of(arms).sum(axis=-1) * jnp.maximum(horizon - 2, 0)
 
@@ -96,10 +94,9 @@ def explore_first_gaussian_upper(arms: Arms, horizon: Parameter, pulls_per_arm: 
 
 def _two_unit_gaussians(arms: Arms, horizon: Array, passes: Array) -> tuple[Array, Array]:
     """The gap, and the rounds left after exploring."""
-    require_pair(arms, Gaussian)
-    assert isinstance(arms, Gaussian)
+    require_pair(arms, "Gaussian")
     message = "this statement assumes unit variance, but an arm's std is {}"
-    gap = assume(gaps_of(arms), arms.std == 1, message, arms.std).sum(axis=-1)
+    gap = assume(gaps_of(arms), arms.normal_std == 1, message, arms.normal_std).sum(axis=-1)
     rest = horizon - 2 * passes
     message = "pulls_per_arm, {}, must be at most half the horizon, {}"
     return gap, assume(rest, rest >= 0, message, passes, horizon)

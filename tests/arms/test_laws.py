@@ -61,7 +61,7 @@ def rewards(arms, rounds=DRAWS // 64):
 def test_every_public_family_is_covered():
     public = {kind for kind in (getattr(jb, name) for name in jb.__all__) if isinstance(kind, type)}
     families = {kind for kind in public if issubclass(kind, jb.Arms)}
-    assert families - {type(arms) for arms, _ in FAMILIES} == {jb.Arms}
+    assert families - {type(arms) for arms, _ in FAMILIES} == {jb.Arms, jb.Family}
 
 
 @pytest.mark.parametrize("arms, laws", FAMILIES, ids=[type(a).__name__ for a, _ in FAMILIES])

@@ -4,7 +4,6 @@ import pytest
 from scipy import stats
 
 import jaxbandits as jb
-from jaxbandits.arms.quadrature import atoms
 
 FAMILIES = [
     (jb.Beta([2, 0.3], [5, 2]), [stats.beta(2, 5), stats.beta(0.3, 2)]),
@@ -31,11 +30,19 @@ def test_every_family_matches_scipy():
 
 
 def test_every_family_has_atoms_with_its_mean_and_variance():
-    values, weights = (np.asarray(part, float) for part in jax.jit(atoms)(ARMS))
+    values, weights = (np.asarray(part, float) for part in jax.jit(type(ARMS).atoms)(ARMS))
     mean = (values * weights).sum(-1)
     np.testing.assert_allclose(mean, [law.mean() for law in LAWS], rtol=1e-5, atol=1e-6)
     variance = ((values - mean[:, None]) ** 2 * weights).sum(-1)
     np.testing.assert_allclose(variance, [law.var() for law in LAWS], rtol=1e-4)
+
+
+def test_variances_are_centred_and_infinite_for_heavy_tails():
+    far = [jb.Gaussian([3000], 0.5), jb.Empirical([[3000, 3001]]), jb.Discrete([[3000, 3001]], 0.5)]
+    heavy = [jb.Pareto([2]), jb.GeneralizedPareto([0], 1, 0.6), jb.StudentT([1.5])]
+    with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
+        found = jax.jit(lambda arms: arms.variances)(jb.concatenate([ARMS, *far, *heavy]))
+    np.testing.assert_allclose(found, [law.var() for law in LAWS] + [0.25] * 3 + [np.inf] * 3, 1e-5)
 
 
 def test_extreme_parameters_and_infinite_moments():
