@@ -7,6 +7,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from .backend import on_cpu
+from .elementary import function_error
+
 Pair = tuple[Array, Array]
 
 _TOLERANCE = 16  # roundings of the value
@@ -17,7 +20,7 @@ class Expansion(NamedTuple):
     """A function near a point, and the part of the box that one step may reach."""
 
     value: Array
-    rounding: Array  # the size of the rounding error in `value`
+    size: Array  # of the terms of `value`, which sets its rounding error
     gradient: Pair
     curvature: tuple[Array, Array, Array]  # a positive definite matrix's entries 00, 01 and 11
     low: Pair
@@ -30,7 +33,6 @@ class Solver(NamedTuple):
 
     steps: int
     plain: bool = False  # do not scale the gradient by the curvature
-    fixed: bool = False  # take every step, so that a device never waits to be told to stop
 
 
 class Minimum(NamedTuple):
@@ -55,34 +57,41 @@ def minimise(
     With `skip`, the start is returned as converged.
     """
 
+    # Coarse logarithms blur the values, which judge a step, but barely the slopes, which end it.
+    rounding = max(float(jnp.finfo(start[0].dtype).eps), 1e-14)
+    error = max(rounding, function_error(start[0]))
+    tolerance = max(_TOLERANCE * rounding, error / 16)
+
     def attempt(search: _Search) -> _Search:
-        (point, _, done), at, rate, taken = search
+        (point, _, _), at, rate, taken = search
         first = taken == 0
         trial = _choose(first, point, _step(point, at, rate, solver.plain))
         there = expand(trial)
-        allowed = at.value + _SUFFICIENT * _slope(at, point, trial) + 2 * at.rounding
+        allowed = at.value + _SUFFICIENT * _slope(at, point, trial) + 2 * error * at.size
         accepted = first | (there.value <= allowed)
 
         goal = _newton_point(trial, there)
         promise = _promise(there, trial, goal)
-        settled = (promise <= _TOLERANCE * there.rounding) & (goal[1] >= there.trusted)
+        settled = (promise <= tolerance * there.size) & (goal[1] >= there.trusted)
         best = Minimum(
             _choose(settled, goal, trial),
             jnp.where(settled, there.value - promise, there.value),
             settled | (there.value < floor),
         )
         onward = _Search(best, there, 2 * rate if solver.plain else one, taken + 1)
-        after = _choose(accepted, onward, search._replace(rate=0.35 * rate, taken=taken + 1))
-        return _choose(done, search, after) if solver.fixed else after
+        return _choose(accepted, onward, search._replace(rate=0.35 * rate, taken=taken + 1))
 
     one = jnp.ones_like(start[0])
     blank = jax.tree.map(lambda _: one, jax.eval_shape(expand, start))
     search = _Search(Minimum(start, one, skip), blank, one, jnp.int32(0))
-    if solver.fixed:
-        return lax.fori_loop(0, solver.steps, lambda _, search: attempt(search), search).best
     return lax.while_loop(
         lambda search: ~search.best.converged & (search.taken < solver.steps), attempt, search
     ).best
+
+
+def solve_each(solve: Callable[[Any], Minimum], problems: Any) -> Minimum:
+    """Solve along the first axis. On the CPU they go in turn, so that each stops by itself."""
+    return lax.map(solve, problems) if on_cpu() else jax.vmap(solve)(problems)
 
 
 def _choose(condition: Array, chosen: Any, other: Any) -> Any:

@@ -135,6 +135,13 @@ def upper(sample: Sample, level: Array, start: Pair, solver: Solver) -> Minimum:
     return Minimum(_kept(converged & found, point), value, converged)
 
 
+def upper_of_mirror(sample: Sample, level: Array, start: Pair, solver: Solver) -> Minimum:
+    """`upper` from cold, for the reflection that maps the class onto itself."""
+    ends = 1 if sample.powers is None else 0
+    mirrored = sample._replace(values=ends - sample.values, mean=ends - sample.mean)
+    return upper(mirrored, level, cold(), solver)
+
+
 def _kept(useful: Array, point: Pair) -> Pair:
     return jnp.where(useful, point[0], 0), jnp.where(useful, point[1], 0)
 
@@ -212,7 +219,7 @@ def _expansion(
     stride = 0 if sample.epsilon is None else jnp.minimum(2 - jnp.minimum(u, 0), 2 / sample.epsilon)
     return Expansion(
         value,
-        max(float(precision.eps), 1e-14) * size,
+        size,
         gradient,
         (jnp.maximum(uu, tiny), us, jnp.maximum(ss, tiny)),
         low=_into_box(sample, (u - stride, share / 8)),
