@@ -20,7 +20,6 @@ from .arms.heavy_tailed import Pareto as Pareto
 from .arms.heavy_tailed import StudentT as StudentT
 from .arms.moments import moment as moment
 from .engine.recording import record_indices as record_indices
-from .numerics.estimates import Estimate as Estimate
 from .engine.result import Result as Result
 from .engine.simulation import simulate as simulate
 from .gradients.exact import exact_regret as exact_regret
@@ -28,6 +27,7 @@ from .gradients.fluid import fluid_regret as fluid_regret
 from .gradients.sensitivities import sensitivity as sensitivity
 from .gradients.surrogate import expected_regret as expected_regret
 from .gradients.tuning import tune as tune
+from .numerics.estimates import Estimate as Estimate
 from .numerics.selection import argmax as argmax
 from .numerics.streams import Stream as Stream
 from .parameters import Domain as Domain
@@ -47,8 +47,6 @@ from .policies.imed import IMED as IMED
 from .policies.index import IndexPolicy as IndexPolicy
 from .policies.index import Stats as Stats
 from .policies.klucb import KLUCB as KLUCB
-from .policies.wrapper import Rescaled as Rescaled
-from .policies.wrapper import Wrapper as Wrapper
 from .policies.robust import RobustUCB as RobustUCB
 from .policies.softmax import Boltzmann as Boltzmann
 from .policies.softmax import SoftElim as SoftElim
@@ -57,6 +55,8 @@ from .policies.ucb import MOSS as MOSS
 from .policies.ucb import UCB as UCB
 from .policies.ucb import UCBV as UCBV
 from .policies.ucb import UCBTuned as UCBTuned
+from .policies.wrapper import Rescaled as Rescaled
+from .policies.wrapper import Wrapper as Wrapper
 from .sweeps.api import load as load
 from .sweeps.api import sweep as sweep
 from .theory.confidence import confidence_sequence as confidence_sequence

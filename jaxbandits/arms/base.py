@@ -6,11 +6,11 @@ import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from ..numerics import programs
 from ..numerics.streams import Stream
 from ..parameters import Constraint, Parametrised, batch_shape, leaf_specs, stands_for
 from .quadrature import Atoms
@@ -186,7 +186,7 @@ class Arms(Parametrised):
         return Support(self._full(low), self._full(high), self._full(discrete, bool))
 
 
-@eqx.filter_jit
+@programs.jit
 def _hull(arms: Arms) -> Support:
     low, high, discrete = arms.support
     lowest = low == low.min(axis=-1, keepdims=True)

@@ -1,13 +1,14 @@
 """Absolute moments of the arms' laws."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
-import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from ..numerics import programs
 from ..parameters import Constraint, Domain, as_floats, is_traced, is_valid
 from .base import Arms, require_arms
 from .quadrature import UNRESOLVED
@@ -36,4 +37,7 @@ def moment(arms: Arms, order: Any) -> Float[Array, "*batch K"]:
 
 def over_laws(function: Callable[..., Any], arms: Arms, *arguments: Any) -> Any:
     """Call a function that needs `atoms`, compiled unless the sizes of samples set its shapes."""
-    return (function if arms.observed_paths() else eqx.filter_jit(function))(arms, *arguments)
+    return (function if arms.observed_paths() else _compiled(function))(arms, *arguments)
+
+
+_compiled = functools.cache(programs.jit)

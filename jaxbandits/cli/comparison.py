@@ -1,31 +1,25 @@
 """Several policies on the same luck, averaged over instances with any numbers of arms."""
 
-import concurrent.futures
+import contextlib
 import dataclasses
 import math
-import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-import equinox as eqx
 import numpy as np
 
 from .. import models
-from ..arms.discrete import Bernoulli
-from ..engine.driver import Report, cores, in_threads
+from ..engine.executor import Block, Task, execute
 from ..engine.job import Job
-from ..engine.result import Estimate
-from ..engine.simulation import perform
-from ..files.rescaling import assumes_unit_range, reward_range
+from ..engine.progress import Progress
+from ..engine.simulation import require_valid_arms, warn_of_failures
+from ..files.rescaling import reward_range
 from ..files.tables import InstanceGroup
-from ..parameters import split_cells
+from ..numerics.estimates import Estimate, RunningEstimate
 from ..policies.base import Policy
-from ..policies.rescaled import Rescaled
 from ..theory.divergences import lower_bound
 
 MAX_RUNS = 10**8  # of all policies and instances together; each keeps its final regret
-PART_VALUES = 2**22  # saved regrets and pulls that one thread holds at a time
-_MAX_THREADS = 8
 
 
 class Average(NamedTuple):
@@ -39,7 +33,7 @@ class Average(NamedTuple):
     def difference(self, other: "Average") -> Estimate:
         """The final regret less another's, run by run."""
         each = Estimate.over_runs(self.final - other.final, axis=-1)
-        return Estimate(each.mean.mean(), np.sqrt(np.sum(each.stderr**2)) / len(self.final))
+        return each.summed(weight=1 / len(self.final))
 
 
 def plan(
@@ -59,76 +53,53 @@ def plan(
         except ValueError as error:
             raise ValueError(f"{name}: {error}") from None
         policies[name].review(group.arms)
-        return dataclasses.replace(job, runs=runs)  # it is played in parts, so any size fits
+        return dataclasses.replace(job, runs=runs)  # it is played in blocks, so any size fits
 
     return {name: [checked(name, group) for group in groups] for name in policies}
 
 
-def averages(jobs: Mapping[str, list[Job]], report: Report) -> dict[str, Average]:
-    """Play the jobs. Several go at once, so that one compiles while another runs."""
-    tasks = [(name, job) for name in jobs for job in jobs[name]]
-    sums: dict[int, _Sums] = {}
-
-    def play(task: int, cancelled: threading.Event) -> None:
-        def heed(rounds: int) -> None:
-            if cancelled.is_set():
-                raise concurrent.futures.CancelledError
-            report(rounds)
-
-        sums[task] = _joined([_sums(block, heed) for block in _blocks(tasks[task][1])])
-
-    in_threads(play, range(len(tasks)), min(cores(), _MAX_THREADS))
+def averages(jobs: Mapping[str, list[Job]], progress: Progress) -> dict[str, Average]:
+    sums = {name: [_Sums(name, job) for job in jobs[name]] for name in jobs}
+    tasks = (Task(each.job, tag=each) for group in sums.values() for each in group)
+    with contextlib.closing(execute(tasks)) as blocks:
+        for block in blocks:
+            progress(block.rounds)
+            if block.finished:
+                block.task.tag.add(block)
 
     def average(name: str) -> Average:
-        mean, variance, final = _joined([sums.pop(i) for i, t in enumerate(tasks) if t[0] == name])
-        count = len(final)
-        return Average(jobs[name][0].save_at, mean / count, np.sqrt(variance) / count, final)
+        final = np.concatenate([each.final.reshape(-1, each.job.runs) for each in sums[name]])
+        warn_of_failures(
+            *np.sum([each.failures for each in sums[name]], 0), f"{name}: ", "simulate"
+        )
+        parts = [each.regret.estimate.summed(weight=1 / len(final)) for each in sums[name]]
+        return Average(jobs[name][0].save_at, *Estimate.total(parts), final)
 
     return {name: average(name) for name in jobs}
 
 
-class _Sums(NamedTuple):
-    """Sums over instances. Instances are independent, so the variances of their means add."""
+class _Sums:
+    """One job's finished blocks, added in the order of their lanes so that rounding repeats."""
 
-    mean: np.ndarray
-    variance: np.ndarray
-    final: np.ndarray
+    def __init__(self, name: str, job: Job) -> None:
+        self.name, self.job, self.final = (
+            name,
+            job,
+            np.empty(job.size, np.float64 if job.x64 else np.float32),
+        )
+        self.regret = RunningEstimate(job.size // job.runs, len(job.save_at))
+        self.failures = np.zeros(2)  # the reward, which may overflow, and the failed solves
+        self._added, self._early = 0, dict[int, Block]()
 
-
-def _joined(parts: list[_Sums]) -> _Sums:
-    means, variances, finals = zip(*parts, strict=True)
-    return _Sums(np.sum(means, axis=0), np.sum(variances, axis=0), np.concatenate(finals))
-
-
-def _lanes_in_part(job: Job) -> int:
-    return max(PART_VALUES // (len(job.save_at) + job.arms.n_arms), 1)
-
-
-def _even_split(count: int, most: int) -> list[np.ndarray]:
-    return np.array_split(np.arange(count), math.ceil(count / max(most, 1)))
-
-
-def _blocks(job: Job) -> Iterator[Job]:
-    """The job, a few instances at a time."""
-    for cells in _even_split(job.shape[0], _lanes_in_part(job) // job.runs):
-        arms = eqx.combine(*split_cells(job.arms, job.shape, cells))
-        yield dataclasses.replace(job, arms=arms, instances=np.asarray(job.instances)[cells])
-
-
-def _sums(job: Job, report: Report) -> _Sums:
-    origin: Any = None
-    total, squares, finals = np.zeros(()), np.zeros(()), []
-    for runs in _even_split(job.runs, _lanes_in_part(job)):
-        part = dataclasses.replace(job, runs=len(runs), first_run=int(runs[0]))
-        regret = np.asarray(perform(part, report).regret)
-        # Measured from the first run, so that equal runs have a variance of exactly 0.
-        origin = regret[:, :1].astype(float) if origin is None else origin
-        total = total + (regret - origin).sum(axis=1)
-        squares = squares + np.square(regret - origin).sum(axis=1)
-        finals.append(regret[..., -1].copy())
-    spread = (squares - total**2 / job.runs) / (job.runs - 1 or math.nan)
-    mean = origin[:, 0] + total / job.runs
-    return _Sums(mean.sum(axis=0), spread.sum(axis=0) / job.runs, np.concatenate(finals, axis=1))
+    def add(self, block: Block) -> None:
+        require_valid_arms(self.job, block.report, self.name)
+        self._early[block.lanes[0]] = block._replace(runs=None)
+        while self._added in self._early:
+            block = self._early.pop(self._added)
+            lanes, (saved, _, final) = block.lanes, block.report
+            self.regret.add(lanes // self.job.runs, saved.regret)
+            self.final[lanes], self._added = saved.regret[:, -1], lanes[-1] + 1
+            self.failures += saved.reward[:, -1].sum(dtype=float), final.unconverged.sum()
 
 
 def applicable_bound(
@@ -141,24 +112,20 @@ def applicable_bound(
     more of some instance at this horizon than uniform play loses.
     """
     model: models.Model = models.Bernoulli()
-    if not isinstance(groups[0].arms, Bernoulli):
+    if not groups[0].arms.are_coins:
         low, high = reward_range(groups)
-        if low == high or not all(map(_assumes_only_a_range, policies)):
+        if not (0 < high - low < math.inf and all(p.assumes_only_a_range for p in policies)):
             return None
         model = models.Bounded(*((0, 1) if low >= 0 and high <= 1 else (low, high)))
     constants = []
     for group in groups:
-        constants.append(np.asarray(lower_bound(group.arms, model), float))
+        try:
+            constants.append(np.asarray(lower_bound(group.arms, model), float))
+        except NotImplementedError:  # a user's family, whose laws are unknown
+            return None
         means = np.asarray(group.arms.means, float)
         uniform = horizon * (means.max(axis=-1) - means.mean(axis=-1))
         if not np.all((constants[-1] == 0) | (constants[-1] * math.log(horizon) <= uniform)):
             return None
     constant = float(np.concatenate(constants).mean())
     return constant if constant * math.log(horizon) > 0 else None
-
-
-def _assumes_only_a_range(policy: Policy) -> bool:
-    while isinstance(policy, Rescaled):
-        policy = policy.policy
-    model = getattr(policy, "model", None)
-    return model is None or assumes_unit_range(policy) or isinstance(model, models.Bounded)

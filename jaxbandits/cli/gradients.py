@@ -159,7 +159,7 @@ def tune(
     policies, parameters = load_policies(texts, groups), names or None
     require_writable(out)
     for policy in policies.values():  # refuse a later policy before any work on the first
-        tuning.chosen_leaves(policy, parameters)
+        tuning.chosen_paths(policy, parameters)
     settings: Any = {"horizon": horizon, "steps": steps, "runs": runs, "smoothing": smoothing}
     arms = [group.arms for group in groups]
     tuned = {

@@ -1,5 +1,6 @@
 """A whole job's reports: from the executor, or under `jit` as one computation."""
 
+import contextlib
 import dataclasses
 import math
 from typing import Any
@@ -28,8 +29,9 @@ def collect(job: Job, progress: Progress = ignore) -> Report:
         whole = _collect_in_trace(job)
     else:
         whole = job.room(job.size)
-        for _ in execute([Task(job, into=whole)], progress):
-            pass
+        with contextlib.closing(execute([Task(job, into=whole)])) as blocks:
+            for block in blocks:
+                progress(block.rounds)
     return jax.tree.map(lambda x: x.reshape(*job.shape, job.runs, *x.shape[1:]), whole)
 
 

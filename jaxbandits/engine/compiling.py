@@ -25,7 +25,9 @@ def fixed_inputs(job: Job) -> tuple[Any, Any]:
     return eqx.partition((job.shared, job.key, job.horizon_given), eqx.is_array)
 
 
-def functions(job: Job, tiling: Tiling, fused: bool) -> tuple[Callable[..., Any], Callable[..., Any]]:
+def functions(
+    job: Job, tiling: Tiling, fused: bool
+) -> tuple[Callable[..., Any], Callable[..., Any]]:
     """`begin(fixed, lanes) -> runs`, and `advance(fixed, own, runs, schedule) -> runs, report`."""
     rest, like = fixed_inputs(job)[1], job.survey.report
 

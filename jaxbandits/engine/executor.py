@@ -4,7 +4,7 @@ import collections
 import concurrent.futures
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -13,7 +13,6 @@ import numpy as np
 from ..numerics import backend
 from .compiling import Programs, fixed_inputs, programs_for
 from .job import Job
-from .progress import Progress, ignore
 from .run import Report, Schedule
 from .tiles import Tiling, choose_tiling
 
@@ -40,13 +39,14 @@ class Block(NamedTuple):
     t: int  # rounds played
     runs: Any  # what they continue from
     report: Report  # a row for each lane, filled through round t, and updated in place
+    rounds: int = 0  # of all its lanes, since it was last yielded
 
     @property
     def finished(self) -> bool:
         return self.t == self.task.job.horizon
 
 
-def execute(tasks: Iterable[Task], progress: Progress = ignore) -> Iterator[Block]:
+def execute(tasks: Iterable[Task]) -> Generator[Block, None, None]:
     """Play the tasks, and yield each block after each of its calls, in no fixed order.
 
     Other blocks play on while the caller has one, and the next task is compiled meanwhile.
@@ -68,8 +68,7 @@ def execute(tasks: Iterable[Task], progress: Progress = ignore) -> Iterator[Bloc
             # With no timeout, Windows would not deliver Ctrl-C.
             for call in concurrent.futures.wait(running, 0.5, "FIRST_COMPLETED").done:
                 (player, before), block = running.pop(call), call.result()
-                progress((block.t - before) * len(block.lanes))
-                yield block
+                yield block._replace(rounds=(block.t - before) * len(block.lanes))
                 if not block.finished:
                     running[players.submit(player.advance, block)] = player, block.t
     finally:

@@ -53,6 +53,7 @@ class Job:
     method: str = "step"
     engine: str = "auto"
     given: Any = None  # an array for the observer, with a row for each lane
+    x64: bool = dataclasses.field(default_factory=lambda: bool(jax.enable_x64.value))
 
     @staticmethod
     def checked(
@@ -106,11 +107,7 @@ class Job:
 
     def precision(self) -> contextlib.AbstractContextManager[Any]:
         """The context in which it is traced and played."""
-        return jax.enable_x64(self.method == "leap" or self._x64)
-
-    @functools.cached_property
-    def _x64(self) -> bool:
-        return bool(jax.enable_x64.value)
+        return jax.enable_x64(self.method == "leap" or self.x64)
 
     @property
     def rounds(self) -> Any:
@@ -120,7 +117,9 @@ class Job:
     @property
     def horizon_given(self) -> Any:
         """A learner takes its horizon as an array, so a new horizon does not recompile it."""
-        return np.asarray(self.horizon, self.rounds) if self.policy.steps_as_learner else self.horizon
+        return (
+            np.asarray(self.horizon, self.rounds) if self.policy.steps_as_learner else self.horizon
+        )
 
     @functools.cached_property
     def _surveyed(self) -> tuple[Setting, Survey]:
@@ -130,7 +129,11 @@ class Job:
         setting = Setting(self.policy, sampler, gaps, self.observer, way)
         if self.method == "leap":
             setting = jax.tree.map(_widened, setting)
-        given = None if self.given is None else jax.ShapeDtypeStruct(self.given.shape[1:], self.given.dtype)
+        given = (
+            None
+            if self.given is None
+            else jax.ShapeDtypeStruct(self.given.shape[1:], self.given.dtype)
+        )
         with self.precision():
             found = survey(dataclasses.replace(setting, given=given), self.horizon_given)
         return dataclasses.replace(setting, keeps=found.keeps), found
@@ -158,7 +161,7 @@ class Job:
 
     def room(self, lanes: int, make: Any = np.zeros) -> Any:
         """Arrays for the reports of so many lanes. Counts are int64, whose sums never wrap."""
-        floats = {np.dtype(float): np.float64 if self._x64 else np.float32}
+        floats = {np.dtype(float): np.float64 if self.x64 else np.float32}
         counts = floats | {np.dtype(np.int32): np.int64}
 
         def part(like: Any, types: dict[Any, Any], *rows: int) -> Any:

@@ -49,7 +49,9 @@ class Leaps(Way):
             won = binomial(new.astype(float), self.p, luck.spread(self.p.shape))
         else:
             new = only_at(leap.arm, rounds, pulls)
-            won = only_at(leap.arm, binomial(rounds.astype(float), pick(self.p, leap.arm), luck), wins)
+            won = only_at(
+                leap.arm, binomial(rounds.astype(float), pick(self.p, leap.arm), luck), wins
+            )
         last = Leap(leap.arms, rounds, jnp.float64(leap.stride))
         state = _Leapt(horizon, leaps + 1, pulls + new, wins + won, last, new.astype(float), won)
         return run._replace(state=state)

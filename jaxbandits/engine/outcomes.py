@@ -63,7 +63,9 @@ class Outcomes(Observer):
             except (TypeError, ValueError):
                 raise TypeError(f"observe: {name} must give arrays, not {value!r:.80}") from None
 
-        saved = Saved(run.regret, run.reward, {name: of(name, x) for name, x in self.observe.items()})
+        saved = Saved(
+            run.regret, run.reward, {name: of(name, x) for name, x in self.observe.items()}
+        )
         return Report(saved, run.last if self.trace else None, Final(run.pulls, run.unconverged))
 
 

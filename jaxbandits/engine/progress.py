@@ -18,7 +18,9 @@ def is_watched() -> bool:
 
 
 @contextlib.contextmanager
-def reporting(progress: bool | Progress | None, total: int, unit: str = " rounds") -> Iterator[Progress]:
+def reporting(
+    progress: bool | Progress | None, total: int, unit: str = " rounds"
+) -> Iterator[Progress]:
     """True draws a bar, and None draws one if someone is watching."""
     if callable(progress):
         yield progress

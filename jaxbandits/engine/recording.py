@@ -1,31 +1,23 @@
 """Each arm's index and confidence interval through one run."""
 
-from collections.abc import Callable
-from typing import Any, cast
+import dataclasses
+from typing import Any, ClassVar
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
 
-from .. import models
 from ..arms.base import Arms
-from ..models.one_parameter import OneParameter
-from ..numerics.streams import Stream, key_words
-from ..parameters import as_count, batch_shape, is_traced
-from ..policies.base import Memory, Policy, Round
-from ..policies.bayes_ucb import BayesUCB
-from ..policies.elimination import SuccessiveElimination
-from ..policies.imed import IMED
-from ..policies.index import IndexPolicy, Stats
-from ..policies.klucb import KLUCB
-from ..policies.rescaled import Rescaled
-from ..policies.robust import RobustUCB
-from .simulation import simulate
+from ..parameters import as_count, batch_shape, in_trace
+from ..policies.base import Interval, Policy
+from .collecting import collect
+from .job import Job
+from .outcomes import Final
+from .run import Observer, Play, Report, Run, Setting, View
+from .simulation import require_valid_arms
 
 MAX_CELLS = 20_000_000  # rounds times arms
-_RECORDABLE = (IndexPolicy, KLUCB, IMED, RobustUCB, SuccessiveElimination)
 
 
 class Recording(eqx.Module):
@@ -56,8 +48,7 @@ def record_indices(policy: Policy, arms: Arms, *, horizon: int | float, key: Any
         horizon: The rounds to play.
         key: An integer or a JAX key.
     """
-    learner, offset, width = _unwrapped(policy)
-    if is_traced((policy, arms, key)):
+    if in_trace((policy, arms, key)):
         raise TypeError("record_indices returns NumPy arrays, so it cannot run inside jit or vmap")
     if shape := batch_shape((policy, arms)):
         raise ValueError(f"record_indices follows one run, not a grid of shape {shape}")
@@ -67,88 +58,46 @@ def record_indices(policy: Policy, arms: Arms, *, horizon: int | float, key: Any
             f"record_indices keeps horizon × arms values, {horizon * arms.n_arms:,} here, "
             f"and the limit is {MAX_CELLS:,}"
         )
-    trace = simulate(policy, arms, horizon=horizon, key=key, trace=True).trace
-    assert trace is not None
-    arm, reward = np.asarray(trace.arm[0]), np.asarray(trace.reward[0])
-    index, lower, active = map(np.asarray, _replay(policy, arms.n_arms, arm, reward))
+    job = Job.checked(policy, arms, horizon=horizon, key=key, save_at=[horizon])
+    policy.review(arms)
+    report = collect(dataclasses.replace(job, observer=_Intervals()))
+    require_valid_arms(job, report, type(policy).__name__)
+    (arm, reward), (lower, upper, index, active) = jax.tree.map(lambda x: x[0], report.traced)
 
     pulled = arm[:, None] == np.arange(arms.n_arms)
     pulls, total = _sums_before(pulled), _sums_before(np.where(pulled, reward[:, None], 0.0), float)
     mean = np.where(pulls > 0, total / np.maximum(pulls, 1), np.nan)
-    if isinstance(learner, IMED):
-        upper = lower
-    else:
-        index = upper = offset + width * index
-        lower = np.where(pulls > 0, offset + width * lower, -np.inf)
+    if index is None:
+        index, lower = upper, np.where(pulls > 0, lower, -np.inf)
+    active = np.ones(pulls.shape, bool) if active is None else active
     return Recording(np.arange(horizon), arm, reward, pulls, mean, index, lower, upper, active)
 
 
-def _unwrapped(policy: Any) -> tuple[Policy, Any, Any]:
-    """The policy that chooses, and the offset and width of its units in those of the arms."""
-    if isinstance(policy, Rescaled):
-        inner, offset, width = _unwrapped(policy.policy)
-        low, span = jax.device_get((policy.low, policy.high - policy.low))
-        return inner, low + span * offset, span * width
-    if not isinstance(policy, _RECORDABLE):
-        names = ", ".join(kind.__name__ for kind in _RECORDABLE)
-        raise TypeError(f"record_indices needs a policy with an index ({names}), not {policy!r}")
-    return policy, 0.0, 1.0
+class _Intervals(Observer):
+    """Its notes are the intervals from which the last arm was chosen."""
+
+    takes_notes: ClassVar[bool] = True
+
+    @property
+    def traces(self) -> bool:
+        return True
+
+    def _of(self, policy: Policy, state: Any) -> Interval:
+        if not policy.steps_as_learner:
+            return Policy.index_interval(policy, None, state)  # which refuses
+        return policy.index_interval(state.memory, state.round)
+
+    def start(self, setting: Setting, state: Any) -> Interval:
+        return jax.tree.map(jnp.zeros_like, jax.eval_shape(lambda: self._of(setting.policy, state)))
+
+    def note(self, setting: Setting, before: Run, after: Run, play: Play, t: Any) -> Interval:
+        return self._of(setting.policy, before.state)
+
+    def report(self, run: View) -> Report:
+        return Report(None, (run.last, run.notes), Final(run.pulls, run.unconverged))
 
 
 def _sums_before(values: np.ndarray, dtype: type = np.int64) -> np.ndarray:
     sums: np.ndarray = np.zeros(values.shape, dtype)
     np.cumsum(values[:-1], axis=0, dtype=dtype, out=sums[1:])
     return sums
-
-
-@eqx.filter_jit
-def _replay(policy: Policy, n_arms: int, arms: Any, rewards: Any) -> tuple[Array, Array, Array]:
-    """Each round's indices, lower ends and active arms, in the learner's own units."""
-    learner: Any = policy.learner
-    stream = Stream(key_words(0), jnp.uint32(0))  # only ties draw on it, and the trace settles them
-    mirror = _mirror(learner)
-
-    def one_round(memories: tuple[Memory, Memory], play: tuple[Array, ...]) -> Any:
-        (memory, mirrored), (t, arm, reward) = memories, play
-        now, reward = Round(t, jnp.int32(len(arms)), stream), policy.translate(reward)
-        active = jnp.ones(n_arms, bool)
-        if isinstance(learner, SuccessiveElimination):
-            memory, _ = learner.select(memory, now)
-            mean, radius = memory.tally.mean, learner.radius(memory.tally, now.horizon)
-            index, lower, active = mean + radius, mean - radius, memory.active
-        else:
-            memory, index = _scores(learner, memory, now)
-            if mirror:
-                mirrored, opposite = _scores(learner, mirrored, now)
-                mirrored = learner.update(mirrored, arm, mirror(reward), stream)
-                lower = mirror(opposite)
-            elif isinstance(learner, IMED):
-                index, lower = -index, jnp.full(n_arms, jnp.nan, float)
-            elif isinstance(learner, KLUCB):
-                stats, model = Stats.of(memory, now), cast(OneParameter, learner.model)
-                level = learner.level(stats.pulls, stats.t, stats.horizon)
-                lower = model.kl_lower(stats.mean, level)
-            else:
-                lower = 2 * memory.mean - index
-        return (learner.update(memory, arm, reward, stream), mirrored), (index, lower, active)
-
-    start = learner.start(n_arms)
-    rounds = jnp.arange(len(arms), dtype=jnp.int32)
-    return lax.scan(one_round, (start, start), (rounds, arms, rewards))[1]
-
-
-def _scores(learner: Any, memory: Memory, now: Round) -> tuple[Memory, Array]:
-    scores = learner.scores(memory, now)
-    return (memory, scores) if isinstance(learner, IndexPolicy) else scores
-
-
-def _mirror(learner: Policy) -> Callable[[Array], Array] | None:
-    """The reflection of rewards that keeps the learner's assumptions and swaps its two ends."""
-    model = getattr(learner, "model", None)
-    if isinstance(learner, KLUCB) and isinstance(model, models.Bounded):
-        return lambda reward: model.low + model.high - reward
-    if isinstance(learner, BayesUCB):
-        return lambda reward: 1 - reward
-    if isinstance(learner, KLUCB | RobustUCB) and not isinstance(model, OneParameter):
-        return jnp.negative
-    return None

@@ -1,6 +1,6 @@
 """What a simulation returns."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import equinox as eqx
 import numpy as np

@@ -213,7 +213,9 @@ def advance(setting: Setting, run: Run, schedule: Schedule, like: Report) -> tup
 
     def keep(kept: Report, index: Array, report: Report) -> Report:
         rows = jax.tree.map(
-            lambda rows, row: lax.dynamic_update_index_in_dim(rows, row, index, 0), kept[:2], report[:2]
+            lambda rows, row: lax.dynamic_update_index_in_dim(rows, row, index, 0),
+            kept[:2],
+            report[:2],
         )
         return Report(rows[0], rows[1], report.final)
 

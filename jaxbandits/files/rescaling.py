@@ -4,20 +4,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-import jaxbandits as jb
-
 from ..policies.base import Policy
+from ..policies.wrapper import Rescaled
 from .tables import InstanceGroup
-
-_UNIT_FORMULAS = (
-    "UCB",
-    "SuccessiveElimination",
-    "MOSS",
-    "UCBTuned",
-    "UCBV",
-    "BayesUCB",
-    "SoftElim",
-)
 
 
 def reward_range(groups: Iterable[InstanceGroup]) -> tuple[float, float]:
@@ -29,17 +18,10 @@ def reward_range(groups: Iterable[InstanceGroup]) -> tuple[float, float]:
     )
 
 
-def assumes_unit_range(policy: Policy) -> bool:
-    model = getattr(policy, "model", None)
-    if model is None or isinstance(model, jb.models.Bernoulli):
-        return model is not None or type(policy).__name__ in _UNIT_FORMULAS
-    return isinstance(model, jb.models.Bounded) and bool(model.low == 0) and bool(model.high == 1)
-
-
 def fitted(policy: Policy, low: float, high: float) -> Policy:
-    """`policy`, in `Rescaled` if it assumes [0, 1] and the rewards go outside."""
-    if (low >= 0 and high <= 1) or not assumes_unit_range(policy):
+    """`policy`, in `Rescaled` if it assumes [0, 1] and the rewards go outside, but not for ever."""
+    if (low >= 0 and high <= 1) or not np.isfinite(high - low) or not policy.assumes_unit_range:
         return policy
     if low == high:  # every reward is the same, so any range that holds it serves
         low, high = min(low, 0), max(high, 0)
-    return jb.Rescaled(policy, low, high)
+    return Rescaled(policy, low, high)

@@ -1,48 +1,35 @@
-"""Each parameter's name and range, and a coordinate in which it can move freely."""
+"""What is differentiated, and for each parameter a coordinate in which it can move freely."""
 
 import math
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from .. import models
-from ..parameters import NON_NEGATIVE, Domain, Spec, leaf_specs
-from ..policies.thompson import Thompson
+from ..arms.base import Arms
+from ..parameters import Domain
+from ..policies.base import Policy
+
+Values = dict[str, Array]
+"""Arrays by the paths of the parameters that they belong to."""
 
 
-def leaf_names(tree: Any) -> list[str]:
-    """Such as "alpha", "prior[0]" and "model.std"."""
-    return [jax.tree_util.keystr(path).lstrip(".") for path, _ in jax.tree.leaves_with_path(tree)]
+class Problem(NamedTuple):
+    """Its paths are such as "policy.alpha" and "arms.p"."""
+
+    policy: Policy
+    arms: Arms
 
 
-def numbered(tree: Any) -> Any:
-    """The tree with each leaf replaced by its position."""
-    leaves, structure = jax.tree.flatten(tree)
-    return jax.tree.unflatten(structure, range(len(leaves)))
+def prefixed(owner: str, values: Mapping[str, Any]) -> dict[str, Any]:
+    return {f"{owner}.{path}": value for path, value in values.items()}
 
 
-def with_leaves(tree: Any, changed: Mapping[int, Any]) -> Any:
-    leaves, structure = jax.tree.flatten(tree)
-    return jax.tree.unflatten(structure, [changed.get(i, leaf) for i, leaf in enumerate(leaves)])
-
-
-def aligned(tree: Any, other: Any) -> list[Any]:
-    """What `other` holds at each leaf of `tree`, even where that is None."""
-    structure: Any = jax.tree.structure(tree)
-    return structure.flatten_up_to(other)
-
-
-def specs_of(tree: Any) -> list[Spec]:
-    """`leaf_specs`, with the ranges of Thompson's prior, which depend on its model."""
-    specs = leaf_specs(tree)
-    for node in jax.tree.leaves(numbered(tree), is_leaf=lambda node: isinstance(node, Thompson)):
-        if isinstance(node, Thompson):
-            for i in node.prior[isinstance(node.model, models.Gaussian) :]:
-                specs[i] = specs[i]._replace(domain=NON_NEGATIVE)
-    return specs
+def within(owner: str, paths: Iterable[str]) -> tuple[str, ...]:
+    """Those of a problem's paths that lead into "policy" or "arms", from there."""
+    return tuple(path.partition(".")[2] for path in paths if path.startswith(f"{owner}."))
 
 
 def own_unit(value: Array) -> Array:

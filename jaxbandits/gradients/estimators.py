@@ -10,16 +10,22 @@ import numpy as np
 from jax import Array
 
 from ..arms.base import Arms
-from ..arms.empirical import Empirical
-from ..engine.job import Job
-from ..engine.simulation import simulate
-from ..numerics.streams import as_key
-from ..parameters import Parametrised, leaf_batch, map_cells, parameter
+from ..engine.job import Job, as_horizon
+from ..engine.progress import Progress, ignore
+from ..engine.result import Result
+from ..engine.simulation import perform
+from ..numerics import programs
+from ..parameters import (
+    by_path,
+    in_trace,
+    leaf_batch,
+    map_cells,
+    parameter,
+    specs_by_path,
+    with_values,
+)
 from ..policies.base import Policy
-from ..policies.greedy import Dithering
-from .choices import scored_part
-from .coordinates import numbered, specs_of, with_leaves
-from .rewards import expected_sightings, families, regret_of, scored_leaves
+from .coordinates import Problem, Values, prefixed, within
 from .scores import baseline_stops, score_sums
 from .smoothing import paired_slopes
 
@@ -38,55 +44,65 @@ UNMOVED = "no run showed any effect of it; add runs or, where it is smoothed, wi
 
 
 class Samples(NamedTuple):
-    """What the runs say of the slope by one leaf."""
+    """What the runs say of the slope by one parameter."""
 
     estimator: str
     terms: list[Array]  # independent, each [*batch, samples, *leaf]; their means add up
-    sightings: Array  # [*batch, *leaf]; see `expected_sightings`
+    sightings: Array  # [*batch, *leaf]; see `Arms.sightings`
 
 
-def plan(policy: Policy, arms: Arms) -> list[str | None]:
-    """The estimator for each leaf of (policy, arms), or None where it is not a float array."""
-    inputs, offset = (policy, arms), len(jax.tree.leaves(policy))
-    positions = numbered(inputs)
-    scored = set(jax.tree.leaves(scored_part(positions[0].learner)))
-    scored |= {offset + i for i in scored_leaves(arms)}
-    data = jax.tree.leaves([part for part in families(positions[1]) if isinstance(part, Empirical)])
+def plan(policy: Policy, arms: Arms) -> dict[str, str]:
+    """The estimator for each array of floats in the problem, by its path."""
+    problem, specs = Problem(policy, arms), specs_by_path(Problem(policy, arms))
+    scored = {f"policy.{path}" for path in policy.scored_paths()}
+    scored |= {f"arms.{path}" for path in arms.scored_paths()}
+    data = {f"arms.{path}" for path in arms.observed_paths()}
 
-    def estimator(i: int, leaf: Any, spec: Any) -> str | None:
-        if not eqx.is_inexact_array(leaf):
-            return None
-        if i in data or (i >= offset and spec.ndim is None):
+    def estimator(path: str) -> str:
+        if path in data or (within("arms", [path]) and specs[path].ndim is None):
             return NONE
-        return DIFFERENCE if spec.domain.whole else SCORE if i in scored else SMOOTHED
+        return DIFFERENCE if specs[path].domain.whole else SCORE if path in scored else SMOOTHED
 
-    leaves = zip(jax.tree.leaves(inputs), specs_of(inputs), strict=True)
-    return [estimator(i, leaf, spec) for i, (leaf, spec) in enumerate(leaves)]
+    return {
+        path: estimator(path) for path, x in by_path(problem).items() if eqx.is_inexact_array(x)
+    }
 
 
 def checked_job(policy: Policy, arms: Arms, horizon: Any, runs: Any, key: Any) -> Job:
     """A job that saves what the baseline needs."""
-    rounds = Job.checked(policy, arms, horizon=horizon, save_at=[1]).horizon
-    stops = baseline_stops(rounds)
-    return Job.checked(policy, arms, horizon=rounds, runs=runs, key=key, save_at=stops)
+    stops = baseline_stops(as_horizon(horizon))
+    return Job.checked(policy, arms, horizon=horizon, runs=runs, key=key, save_at=stops)
 
 
-def play(job: Job) -> Any:
-    settings: Any = {"horizon": job.horizon, "runs": job.runs, "save_at": job.save_at}
-    return simulate(job.policy, job.arms, key=as_key(job.key), **settings)
+def play(job: Job, progress: Progress = ignore) -> Result:
+    if not in_trace((job.policy, job.arms, job.key)):
+        job.policy.review(job.arms)
+    return perform(job, progress)
 
 
-def sample(job: Job, leaves: Sequence[int], width: float) -> tuple[Any, dict[int, Samples]]:
-    """The result of the job's runs, and the samples for these leaves."""
-    result, estimators = play(job), plan(job.policy, job.arms)
-    scored = tuple(i for i in leaves if estimators[i] == SCORE)
-    paired = [i for i in leaves if estimators[i] in (SMOOTHED, DIFFERENCE)]
-    through_pulls = score_sums(job, scored, result.regret) if scored else {}
-    pairs = max(min(job.runs, 2), job.runs // 2)
-    through_pulls |= {i: paired_slopes(job, i, pairs, width) for i in paired}
+def _pairs(job: Job) -> int:
+    return max(min(job.runs, 2), job.runs // 2)
+
+
+def rounds_to_sample(job: Job) -> int:
+    """How many `sample` plays for all the parameters."""
+    planned = list(plan(job.policy, job.arms).values())
+    paired = 2 * _pairs(job) * (planned.count(SMOOTHED) + planned.count(DIFFERENCE))
+    return (job.runs * (1 + (SCORE in planned)) + paired) * job.size // job.runs * job.horizon
+
+
+def sample(
+    job: Job, paths: Sequence[str], width: float, progress: Progress = ignore
+) -> tuple[Result, dict[str, Samples]]:
+    """The result of the job's runs, and the samples for these parameters."""
+    result, planned = play(job, progress), plan(job.policy, job.arms)
+    scored = [path for path in paths if planned[path] == SCORE]
+    through_pulls = score_sums(job, scored, result.regret, progress) if scored else {}
+    for path in (path for path in paths if planned[path] in (SMOOTHED, DIFFERENCE)):
+        through_pulls[path] = paired_slopes(job, path, _pairs(job), width, progress)
     pulls = _Pulls(result.pulls.astype(jnp.result_type(float)), result.regret[..., -1])
-    wanted = tuple((i, estimators[i] or NONE) for i in leaves)
-    return result, _assemble(job.policy, job.arms, pulls, through_pulls, wanted)
+    wanted = tuple((path, planned[path]) for path in paths)
+    return result, _assemble(Problem(job.policy, job.arms), pulls, through_pulls, wanted)
 
 
 class _Pulls(eqx.Module):
@@ -94,55 +110,51 @@ class _Pulls(eqx.Module):
     regret: Array = parameter(ndim=1)  # NaN for invalid values under a trace
 
 
-@eqx.filter_jit
+@programs.jit
 def _assemble(
-    policy: Policy,
-    arms: Arms,
-    pulls: _Pulls,
-    through_pulls: dict[int, Array],
-    wanted: tuple[tuple[int, str], ...],
-) -> dict[int, Samples]:
+    problem: Problem, pulls: _Pulls, through_pulls: Values, wanted: tuple[tuple[str, str], ...]
+) -> dict[str, Samples]:
     """Add the slope through the gaps, and make NaN of all that cannot be trusted."""
-    inputs, offset = (policy, arms), len(jax.tree.leaves(policy))
-    leaves, specs, batch = jax.tree.leaves(inputs), specs_of(inputs), pulls.regret.shape[:-1]
-    of_arms = [i for i, estimator in wanted if i >= offset and estimator != NONE]
+    leaves, specs, batch = by_path(problem), specs_by_path(problem), pulls.regret.shape[:-1]
+    of_arms = within("arms", (path for path, estimator in wanted if estimator != NONE))
 
     def cell(policy: Policy, arms: Arms, pulls: _Pulls) -> Any:
-        def regret(values: dict[int, Array], counts: Array) -> Array:
-            return regret_of(with_leaves((policy, arms), values)[1], counts)
+        def regret(values: Values, counts: Array) -> Array:
+            return with_values(arms, values).regret(counts)
 
-        values = {i: jax.tree.leaves(arms)[i - offset] for i in of_arms}
+        values = {path: by_path(arms)[path] for path in of_arms}
         slopes = jax.vmap(jax.grad(regret), (None, 0))(values, pulls.counts)
-        seen = expected_sightings(arms, pulls.counts.sum(axis=0))
-        seen = {offset + i: count for i, count in seen.items()}
-        return slopes, seen | _choice_sightings(policy, pulls.counts.sum())
+        seen = prefixed("policy", _choice_sightings(policy, pulls.counts.sum()))
+        return prefixed("arms", slopes), seen | prefixed(
+            "arms", arms.sightings(pulls.counts.sum(0))
+        )
 
-    through_gaps, sightings = map_cells(cell, policy, arms, pulls)
+    through_gaps, sightings = map_cells(cell, *problem, pulls)
 
-    def samples(i: int, estimator: str) -> Samples:
-        own = leaves[i].shape[len(leaf_batch(leaves[i], specs[i])) :]
-        seen = sightings[i] if estimator == SCORE and i in sightings else jnp.inf
+    def samples(path: str, estimator: str) -> Samples:
+        own = leaves[path].shape[len(leaf_batch(leaves[path], specs[path])) :]
+        seen = sightings.get(path, jnp.inf) if estimator == SCORE else jnp.inf
         seen = jnp.broadcast_to(seen, batch + own)
         if estimator == NONE:  # one NaN stands for all, since a pool of data can be large
             nothing = jnp.full(batch + (1,) * (len(own) + 1), jnp.nan)
             return Samples(NONE, [nothing], nothing.squeeze(len(batch)))
-        terms = [part[i] for part in (through_pulls, through_gaps) if i in part]
+        terms = [part[path] for part in (through_pulls, through_gaps) if path in part]
         terms = [term.reshape(term.shape[: len(batch) + 1] + own) for term in terms]
         terms = [jnp.sum(jnp.stack(terms), axis=0)] if estimator == SCORE else terms
         broken = jnp.isnan(pulls.regret).any(axis=-1).reshape(batch + (1,) * len(own))
         unknown = jnp.expand_dims(broken | (seen == 0), len(batch))
         return Samples(estimator, [jnp.where(unknown, jnp.nan, term) for term in terms], seen)
 
-    return {i: samples(i, estimator) for i, estimator in wanted}
+    return {path: samples(path, estimator) for path, estimator in wanted}
 
 
-def _choice_sightings(policy: Parametrised, rounds: Array) -> dict[int, Array]:
-    """`expected_sightings` for a policy, which at the low end of a range may stop drawing."""
-    dithers, sightings = isinstance(policy.learner, Dithering), {}  # type: ignore[attr-defined]
-    for i, (leaf, spec) in enumerate(zip(jax.tree.leaves(policy), specs_of(policy), strict=True)):
-        if eqx.is_inexact_array(leaf) and spec.domain.low == 0:
-            sightings[i] = leaf * rounds if dithers else jnp.where(leaf > 0, jnp.inf, 0)
-    return sightings
+def _choice_sightings(policy: Policy, rounds: Array) -> Values:
+    """At the low end of a range, a policy may stop drawing."""
+    leaves, specs = by_path(policy), specs_by_path(policy)
+    at_zero = (path for path in policy.scored_paths() if specs[path].domain.low == 0)
+    return {path: jnp.where(leaves[path] > 0, jnp.inf, 0) for path in at_zero} | policy.sightings(
+        rounds
+    )
 
 
 def caveats(samples: Samples, batch_ndim: int) -> dict[str, np.ndarray]:

@@ -14,32 +14,27 @@ from jax import lax
 from jax.scipy.special import ndtr
 from jaxtyping import Array, Float
 
-from .. import models
 from ..arms.base import Arms
-from ..arms.continuous import Gaussian
-from ..arms.discrete import Bernoulli
-from ..engine.job import Job
-from ..models.one_parameter import OneParameter
-from ..numerics.streams import Stream, word
-from ..numerics.tally import Spread, Sum, Tally
-from ..parameters import batch_shape, is_valid, map_cells
-from ..policies.base import Policy, Round
-from ..policies.explore_first import ExploreThenCommit, RoundRobin
-from ..policies.greedy import Dithering
-from ..policies.imed import IMED
-from ..policies.index import IndexPolicy
-from ..policies.klucb import KLUCB
-from ..policies.softmax import Softmax
-from ..policies.thompson import Thompson
-from .choices import acts_as, choice_law, scored_part
-from .coordinates import aligned, moved, own_unit, pace, specs_of, with_leaves
-from .rewards import regret_of
+from ..engine.job import as_horizon, require_pair
+from ..numerics import programs
+from ..numerics.selection import chance_of_largest
+from ..parameters import (
+    batch_shape,
+    by_path,
+    is_traced,
+    is_valid,
+    map_cells,
+    specs_by_path,
+    split_cells,
+    with_values,
+)
+from ..policies.base import Policy
+from ..policies.coins import Coins
+from .coordinates import moved, own_unit, pace
 from .smoothing import WIDTH, as_width
 
 MAX_WORK = 10**8  # rounds × states × arms, over the whole grid
 MAX_ARMS = 16
-_POSTERIOR_NODES = 128
-_POSTERIOR_COST = 16  # of a state under Thompson, against one under an index
 _SMOOTHING_NODES = 32
 
 Pulls = Callable[[Any, Any, int], Array]
@@ -64,31 +59,32 @@ def exact_regret(
         horizon: The number of rounds.
         smoothing: The width of that smoothing; see `expected_regret`.
     """
-    rounds = Job.checked(policy, arms, horizon=horizon, save_at=[1]).horizon
-    return _exact(policy, arms, rounds, _method(policy, arms, rounds), as_width(smoothing))
+    require_pair(policy, arms)
+    rounds = as_horizon(horizon)
+    regret = _exact(policy, arms, rounds, _method(policy, arms, rounds), as_width(smoothing))
+    if not is_traced(regret) and np.isnan(regret).any():
+        raise ValueError(
+            f"exact_regret finds no probabilities for {policy!r}: an index is NaN, or Thompson is "
+            "shown rewards other than 0 and 1; use expected_regret"
+        )
+    return regret
 
 
-def _method(policy: Any, arms: Arms, horizon: int) -> Pulls:
+def _method(policy: Policy, arms: Arms, horizon: int) -> Pulls:
     """How to find the expected pulls, or the reason why nothing can."""
-    if acts_as(policy, RoundRobin) or arms.n_arms == 1:
+    n_arms, cells = arms.n_arms, math.prod(batch_shape((policy, arms)))
+    first = eqx.combine(*split_cells(policy, batch_shape(policy), 0))
+    passes = eqx.filter_eval_shape(lambda: first.passes_in_turn(n_arms, jnp.int32(horizon)))
+    if passes == math.inf or n_arms == 1:
         return _in_turn
-    commits = acts_as(policy, ExploreThenCommit)
-    if commits and type(arms) is Gaussian and arms.n_arms == 2:
+    commits = passes is not None
+    if commits and n_arms == 2 and arms.normal_std is not None:
         return _explore_then_commit
-    if type(arms) is not Bernoulli:
+    if not arms.are_coins:
         raise TypeError(
             f"exact_regret needs Bernoulli arms, not {type(arms).__name__}; use expected_regret"
         )
-    modelled = acts_as(policy, KLUCB, IMED) and isinstance(policy.model, OneParameter)
-    sampling = acts_as(policy, Thompson) and type(policy.model) is models.Bernoulli
-    counting = acts_as(policy, IndexPolicy, Dithering, Softmax) or modelled or sampling
-    if not (commits or (counting and not policy.commits)):
-        raise TypeError(
-            "exact_regret needs a policy whose choice is a known function of each arm's wins and "
-            f"losses, which {policy!r} is not; use expected_regret"
-        )
-    n_arms, cells = arms.n_arms, math.prod(batch_shape((policy, arms)))
-    weight = cells * n_arms * (_POSTERIOR_COST if sampling else 1)
+    weight = cells * n_arms * policy.coin_cost
 
     def too_long(rounds: int) -> bool:
         if commits:
@@ -111,18 +107,17 @@ def _method(policy: Any, arms: Arms, horizon: int) -> Pulls:
     return _explore_then_commit if commits else _push_forward
 
 
-@eqx.filter_jit
+@programs.jit
 def _exact(policy: Policy, arms: Arms, horizon: int, pulls: Pulls, width: float) -> Array:
     def regret(policy: Policy, arms: Arms) -> Array:
-        return regret_of(arms, pulls(policy, arms, horizon))
+        return arms.regret(pulls(policy, arms, horizon))
 
     def cell(policy: Policy, arms: Arms) -> Array:
         valid = is_valid((policy, arms), policy.requirements(arms.hull))
-        if scored_part(policy) is not None:
-            return regret(policy, arms) * jnp.where(valid, 1, jnp.nan)
-        fixed = _held(policy)
+        leaves, scored = by_path(policy), policy.scored_paths()
+        exact = regret(with_values(_held(policy), {path: leaves[path] for path in scored}), arms)
         slope = _smoothed(policy, _held(arms), regret=regret, width=width)
-        return (regret(fixed, arms) + slope) * jnp.where(valid, 1, jnp.nan)
+        return (exact + slope) * jnp.where(valid, 1, jnp.nan)
 
     return map_cells(cell, policy, arms)
 
@@ -133,20 +128,20 @@ def _held(tree: Any) -> Any:
 
 @eqx.filter_custom_jvp
 def _smoothed(policy: Policy, arms: Arms, *, regret: Any, width: float) -> Array:
-    """Zero, with the slope of the regret smoothed over each of the policy's parameters."""
+    """Zero, with the slope of the regret smoothed over each parameter that has no score."""
     return jnp.zeros(())
 
 
 @_smoothed.def_jvp
 def _smoothed_slope(primals: Any, tangents: Any, *, regret: Any, width: float) -> Any:
     policy, arms = primals
-    leaves, specs = jax.tree.leaves(policy), specs_of(policy)
+    leaves, specs = by_path(policy), specs_by_path(policy)
 
-    def slope(i: int, direction: Array) -> Array:
-        value, domain = leaves[i], specs[i].domain
+    def slope(path: str, direction: Array) -> Array:
+        value, domain = leaves[path], specs[path].domain
         if domain.whole:
             ends = jnp.stack([value - direction, value + direction]).clip(domain.low, domain.high)
-            low, high = lax.map(lambda x: regret(with_leaves(policy, {i: x}), arms), ends)
+            low, high = lax.map(lambda x: regret(with_values(policy, {path: x}), arms), ends)
             return (high - low) / jnp.sum(ends[1] - ends[0])
         # E[z f(z)] = E|z| E[sign(z) f(z)] with |z| Rayleigh, so all nodes weigh the same.
         share = (jnp.arange(_SMOOTHING_NODES // 2).astype(float) + 0.5) / (_SMOOTHING_NODES // 2)
@@ -155,17 +150,17 @@ def _smoothed_slope(primals: Any, tangents: Any, *, regret: Any, width: float) -
 
         def at(z: Array) -> Array:
             changed = moved(value, width * z * direction, domain, unit)
-            return regret(with_leaves(policy, {i: changed}), arms)
+            return regret(with_values(policy, {path: changed}), arms)
 
         rise = jnp.sum(jnp.sign(nodes) * lax.map(at, nodes)) / jnp.sum(jnp.abs(nodes))
         speed = jnp.sum(direction * pace(value, domain, unit))
         return jnp.where(speed == 0, jnp.nan, rise / (width * speed))
 
     change = jnp.zeros(())
-    for i, tangent in enumerate(aligned(policy, tangents[0])):
-        if tangent is not None:
+    for path, tangent in by_path(tangents[0]).items():
+        if path not in policy.scored_paths():
             directions = jnp.eye(tangent.size).reshape(-1, *tangent.shape)
-            change += jnp.sum(lax.map(functools.partial(slope, i), directions) * tangent.ravel())
+            change += jnp.sum(lax.map(functools.partial(slope, path), directions) * tangent.ravel())
     return jnp.zeros(()), change
 
 
@@ -174,17 +169,17 @@ def _in_turn(policy: Policy, arms: Arms, horizon: int) -> Array:
     return jnp.asarray(passes + (np.arange(arms.n_arms) < extra), float)
 
 
-def _explore_then_commit(policy: ExploreThenCommit, arms: Any, horizon: int) -> Array:
+def _explore_then_commit(policy: Any, arms: Any, horizon: int) -> Array:
     n_arms = arms.n_arms
-    wanted = policy.passes(n_arms, jnp.int32(horizon))
+    wanted = policy.passes_in_turn(n_arms, jnp.int32(horizon))
     passes = jnp.clip(wanted, 1, max(horizon // n_arms, 1))
-    if type(arms) is Gaussian:
-        variance = jnp.sum(jnp.broadcast_to(arms.std, (2,)) ** 2) / passes
+    if (std := arms.normal_std) is not None:
+        variance = jnp.sum(std**2) / passes
         lead, noisy = arms.means - arms.means[::-1], variance > 0
         spread = jnp.sqrt(jnp.where(noisy, variance, 1))
         chosen = jnp.where(noisy, ndtr(lead / spread), (1 + jnp.sign(lead)) / 2)
     else:
-        chosen = _most_wins(arms.p, passes, max(horizon // n_arms, 1))
+        chosen = _most_wins(arms.means, passes, max(horizon // n_arms, 1))
     committed = passes + (horizon - n_arms * passes) * chosen
     return jnp.where(wanted * n_arms < horizon, committed, _in_turn(policy, arms, horizon))
 
@@ -202,30 +197,18 @@ def _most_wins(p: Array, passes: Array, most: int) -> Array:
     # A uniform added to each count breaks ties. Gauss-Legendre integrates over it exactly.
     nodes, weights = map(jnp.asarray, np.polynomial.legendre.leggauss(len(p) // 2 + 1))
     below = jnp.cumsum(law, axis=1)[..., None] - law[..., None] * (1 - nodes[None, None]) / 2
-    return _chance_of_largest(law[..., None] * weights[None, None] / 2, below).sum(axis=(1, 2))
-
-
-def _chance_of_largest(mass: Array, below: Array) -> Array:
-    """Each arm's mass at a value, times the other arms' chances to lie below it. Arms lead."""
-    others = (math.prod([*below[:arm], *below[arm + 1 :]]) for arm in range(len(mass)))
-    return mass * jnp.stack([jnp.asarray(chance) for chance in others])
+    return chance_of_largest(law[..., None] * weights[None, None] / 2, below).sum(axis=(1, 2))
 
 
 def _push_forward(policy: Any, arms: Any, horizon: int) -> Array:
     """Carry the law of the wins and losses through the rounds. The last count is implied."""
     n_arms = arms.n_arms
     states, sources = map(jnp.asarray, _states(2 * n_arms - 1, horizon - 1))
-    chances = jnp.stack([arms.p, 1 - arms.p], axis=-1)
-    sampling = _posterior_choice(policy, horizon) if isinstance(policy, Thompson) else None
+    chances = jnp.stack([arms.means, 1 - arms.means], axis=-1)
 
     def choice(counts: Array, t: Array) -> Array:
         wins, losses = counts.reshape(n_arms, 2).T
-        if sampling:
-            return sampling(wins, losses)
-        total = Sum(wins.astype(float), jnp.zeros(n_arms))
-        tally = Tally(wins + losses, total, Spread(jnp.zeros(n_arms), total))
-        now = Round(t, jnp.int32(horizon), Stream((word(0), word(0)), t))
-        return choice_law(policy, tally, now)
+        return policy.coin_chances(Coins(wins + losses, wins.astype(float)), t, horizon)
 
     def play(law: Array, t: Array) -> tuple[Array, Array]:
         rest = t - states.sum(axis=-1, keepdims=True, dtype=jnp.int32)
@@ -253,25 +236,3 @@ def _states(counts: int, most: int) -> tuple[np.ndarray, np.ndarray]:
     for column in range(counts):
         sources[states[:, column] > 0, column] = with_room
     return states, sources
-
-
-def _posterior_choice(policy: Thompson, horizon: int) -> Callable[[Array, Array], Array]:
-    """The chance that each arm's Beta draw is the largest, by quadrature over its logit."""
-    a, b = lax.stop_gradient(policy.prior)
-    scale = jnp.minimum(1, 2 * jnp.sqrt(1 / a + 1 / b))
-    reach = jnp.minimum(8 * scale + 16 / jnp.minimum(a, b), 1e30)
-    u = jnp.linspace(-1, 1, _POSTERIOR_NODES) * jnp.arcsinh(reach / scale)
-    logit = (jnp.log(a / b) + scale * jnp.sinh(u))[None, None]
-    seen = jnp.arange(horizon).astype(float)
-    density = (policy.prior[0] + seen)[:, None, None] * jax.nn.log_sigmoid(logit)
-    density += (policy.prior[1] + seen)[None, :, None] * jax.nn.log_sigmoid(-logit)
-    mass = jax.nn.softmax(density + jnp.log(jnp.cosh(u))[None, None])
-    padded = jnp.pad(mass, ((0, 0), (0, 0), (1, 1)))
-    # The trapezoid rule, with Euler and Maclaurin's first correction.
-    below = jnp.cumsum(mass, axis=-1) - mass / 2 - (padded[..., 2:] - padded[..., :-2]) / 24
-
-    def choice(wins: Array, losses: Array) -> Array:
-        chances = _chance_of_largest(mass[wins, losses], below[wins, losses]).sum(axis=-1)
-        return chances / chances.sum()
-
-    return choice

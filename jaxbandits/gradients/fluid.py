@@ -11,17 +11,11 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from ..arms.base import Arms
-from ..arms.moments import moment
-from ..engine.job import Job
-from ..models.one_parameter import OneParameter
+from ..engine.job import require_pair
+from ..numerics import programs
 from ..parameters import as_count, is_valid, map_cells
 from ..policies.base import Policy
-from ..policies.greedy import Greedy
-from ..policies.imed import IMED
-from ..policies.index import IndexPolicy, Stats
-from ..policies.klucb import KLUCB
-from .choices import acts_as
-from .rewards import regret_of
+from ..policies.index import Stats
 
 MAX_HORIZON = 10**18
 
@@ -40,49 +34,39 @@ def fluid_regret(policy: Policy, arms: Arms, *, horizon: int | float) -> Float[A
         arms: Any arm family.
         horizon: The number of rounds.
     """
-    Job.checked(policy, arms, horizon=1)
+    require_pair(policy, arms)
     if (rounds := as_count(horizon, "horizon")) > MAX_HORIZON:
         raise ValueError(f"horizon must be at most {MAX_HORIZON:.0e}, not {horizon}")
-    learner: Any = policy.learner
-    modelled = acts_as(learner, KLUCB, IMED) and isinstance(learner.model, OneParameter)
-    if not (modelled or acts_as(learner, IndexPolicy)):
-        raise TypeError(
-            "fluid_regret needs an IndexPolicy, or KLUCB or IMED under a one-parameter model, "
-            f"not {policy!r}; use expected_regret"
-        )
-    if isinstance(learner, Greedy):
+    regret = _fluid(policy, arms, jnp.asarray(float(rounds)))
+    if not policy.is_optimistic:
         message = "Greedy's regret comes from bad luck, which fluid_regret leaves out"
         warnings.warn(message, stacklevel=2)
-    return _fluid(policy, arms, jnp.asarray(float(rounds)))
+    return regret
 
 
-@eqx.filter_jit
+@programs.jit
 def _fluid(policy: Policy, arms: Arms, horizon: Array) -> Array:
     def cell(policy: Any, arms: Arms) -> Array:
-        n_arms, learner = arms.n_arms, policy.learner
-        mean, stretch = jax.jvp(jax.vmap(policy.translate), (arms.means,), (jnp.ones(n_arms),))
-        variance = jnp.zeros(n_arms)
-        if isinstance(learner, IndexPolicy) and learner.start(n_arms).spread is not None:
-            # Never quite 0, where a square root has no slope.
-            variance = stretch**2 * jnp.maximum(moment(arms, 2) - arms.means**2, 0) + 1e-30
-        stats = Stats(jnp.ones(n_arms), mean, variance, horizon, horizon)
-        pulls = _balanced_pulls((learner, stats))
+        n_arms = arms.n_arms
+        stats = Stats(jnp.ones(n_arms), arms.means, jnp.zeros(n_arms), horizon, horizon)
+        if _reads_variance(policy, stats):  # never quite 0, where a square root has no slope
+            stats = stats._replace(variance=arms.variances + 1e-30)
+        pulls = _balanced_pulls((policy, stats))
         valid = is_valid((policy, arms), policy.requirements(arms.hull))
-        valid &= jnp.isfinite(_index(learner, stats, stats.pulls)).all()
+        valid &= jnp.isfinite(policy.fluid_index(stats)).all()
         pulls = jnp.where(horizon > n_arms, pulls, horizon / n_arms)
-        return regret_of(arms, pulls) * jnp.where(valid, 1, jnp.nan)
+        return arms.regret(pulls) * jnp.where(valid, 1, jnp.nan)
 
     return map_cells(cell, policy, arms)
 
 
-def _index(learner: Any, stats: Stats, pulls: Array) -> Array:
-    if isinstance(learner, KLUCB):
-        model: Any = learner.model
-        return model.kl_upper(stats.mean, learner.level(pulls, stats.t, stats.horizon))
-    if isinstance(learner, IMED):
-        model = learner.model
-        return -pulls * model.kl_above(stats.mean, stats.mean.max()) - jnp.log(pulls)
-    return learner.index(stats._replace(pulls=pulls)).astype(float)
+def _reads_variance(policy: Any, stats: Stats) -> bool:
+    policy.fluid_index(stats)  # which refuses a policy that may have no `start`
+    return getattr(policy.start(len(stats.pulls)), "spread", None) is not None
+
+
+def _index(policy: Policy, stats: Stats, pulls: Array) -> Array:
+    return policy.fluid_index(stats._replace(pulls=pulls))
 
 
 def _bisect(beyond: Callable[[Array], Array], low: Array, high: Array) -> tuple[Array, Array]:
@@ -98,20 +82,20 @@ def _bisect(beyond: Callable[[Array], Array], low: Array, high: Array) -> tuple[
 
 @eqx.filter_custom_jvp
 def _balanced_pulls(inputs: tuple[Any, Stats]) -> Array:
-    learner, stats = inputs
+    policy, stats = inputs
     most = jnp.full_like(stats.pulls, stats.horizon)
 
     def pulls_at(level: Array) -> Array:
         def above(log_pulls: Array) -> Array:
-            return _index(learner, stats, jnp.exp(log_pulls)) > level
+            return _index(policy, stats, jnp.exp(log_pulls)) > level
 
         return jnp.exp(_bisect(above, jnp.zeros_like(most), jnp.log(most))[0])
 
-    lowest, highest = (_index(learner, stats, pulls).max() for pulls in (most, stats.pulls))
+    lowest, highest = (_index(policy, stats, pulls).max() for pulls in (most, stats.pulls))
     low, high = _bisect(lambda level: pulls_at(level).sum() > stats.horizon, lowest, highest)
     # A leader's index is flat to rounding, so the arms that would take more share what is left.
     pulls = pulls_at(high)
-    eager = _index(learner, stats, pulls) >= low
+    eager = _index(policy, stats, pulls) >= low
     room = jnp.where(eager & (stats.mean == stats.mean.max()), 1.0, 0.0)
     room = jnp.where(room.any(), room, jnp.maximum(pulls_at(low) - pulls, 1e-30))
     return pulls + (stats.horizon - pulls.sum()) * room / room.sum()
@@ -120,13 +104,13 @@ def _balanced_pulls(inputs: tuple[Any, Stats]) -> Array:
 @_balanced_pulls.def_jvp
 def _balanced_pulls_slope(primals: Any, tangents: Any) -> tuple[Array, Array]:
     """Keep the indices equal and the sum fixed. An arm with its one forced pull stays put."""
-    ((learner, stats),), pulls = primals, _balanced_pulls(*primals)
+    ((policy, stats),), pulls = primals, _balanced_pulls(*primals)
     # Past some count an index such as MOSS's is the bare mean, and its formula has no slope.
-    flat = _index(learner, stats, pulls) == stats.mean
+    flat = _index(policy, stats, pulls) == policy.seen_mean(stats.mean)
     sloped = jnp.where(flat, 1, pulls)
 
     def index(inputs: tuple[Any, Stats], pulls: Array = sloped) -> Array:
-        return jnp.where(flat, inputs[1].mean, _index(*inputs, pulls))
+        return jnp.where(flat, inputs[0].seen_mean(inputs[1].mean), _index(*inputs, pulls))
 
     fall = -jax.jvp(lambda pulls: index(primals[0], pulls), (sloped,), (sloped,))[1]
     _, rise = eqx.filter_jvp(index, primals, tangents)

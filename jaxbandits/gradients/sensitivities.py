@@ -13,10 +13,12 @@ import numpy as np
 from jax import Array
 
 from ..arms.base import Arms
-from ..parameters import batch_shape, is_traced
+from ..engine.progress import Progress, reporting
+from ..numerics.estimates import Estimate
+from ..parameters import batch_shape, by_path, is_traced, with_values
 from ..policies.base import Policy
 from . import estimators
-from .coordinates import aligned, leaf_names
+from .coordinates import Problem
 from .smoothing import WIDTH, as_width
 
 _PRINTED_ROWS = 40
@@ -52,37 +54,33 @@ class Sensitivity(eqx.Module):
     policy_stderr: Any
     arms_stderr: Any
     smoothing: float = eqx.field(static=True)
-    _inputs: Any
-    _caveats: dict[int, dict[str, Any]]  # by leaf position, a mask like the leaf
+    _problem: Problem
+    _caveats: dict[str, dict[str, Any]]  # by path, a mask like the leaf
 
     @property
     def estimators(self) -> dict[str, str]:
         """The estimator for each parameter, such as {"policy.alpha": "smoothed"}."""
-        planned = zip(self._names, estimators.plan(*self._inputs), strict=True)
-        return {name: estimator for name, estimator in planned if estimator}
-
-    @property
-    def _names(self) -> list[str]:
-        owners = zip(("policy", "arms"), self._inputs, strict=True)
-        return [f"{owner}.{name}" for owner, tree in owners for name in leaf_names(tree)]
+        return estimators.plan(*self._problem)
 
     def rows(self) -> Iterator[Row]:
         """A row for each number among the parameters, and one for all the arms' observed data."""
-        trees = self._inputs, (self.policy, self.arms), (self.policy_stderr, self.arms_stderr)
-        columns = [aligned(self._inputs, tree) for tree in trees]
-        planned = estimators.plan(*self._inputs)
-        for i, (name, estimator) in enumerate(zip(self._names, planned, strict=True)):
-            if estimator in (None, estimators.NONE):
+        slopes, errors = (
+            Problem(self.policy, self.arms),
+            Problem(self.policy_stderr, self.arms_stderr),
+        )
+        columns, planned = list(map(by_path, (self._problem, slopes, errors))), self.estimators
+        for name, estimator in planned.items():
+            if estimator == estimators.NONE:
                 continue
-            numbers = [np.asarray(column[i]) for column in columns]
-            caveats = [(note, np.asarray(where)) for note, where in self._caveats[i].items()]
+            numbers = [np.asarray(column[name]) for column in columns]
+            caveats = [(note, np.asarray(where)) for note, where in self._caveats[name].items()]
             for index in np.ndindex(numbers[0].shape):
                 note = next((note for note, where in caveats if where[index]), "")
                 label = name + (str(list(index)) if index else "")
                 # Through text, so that a float32 0.6 is not shown as 0.6000000238.
                 value, gradient, stderr = (float(str(array[index])) for array in numbers)
                 yield Row(label, value, gradient, stderr, estimator, note)
-        if estimators.NONE in planned:
+        if estimators.NONE in planned.values():
             yield Row("arms", math.nan, math.nan, math.nan, estimators.NONE, estimators.OBSERVED)
 
     def __repr__(self) -> str:
@@ -120,69 +118,62 @@ def sensitivity(
     runs: int | float = 1000,
     key: Any = 0,
     smoothing: float = WIDTH,
+    progress: bool | Progress | None = False,
 ) -> Sensitivity:
     """The gradients of regret, averaged over the batch, by every parameter, with standard errors.
 
     They are those of `expected_regret(...).mean()`, which has the same arguments. Print the result
-    for a table that names each estimator and gives the reason for any NaN.
+    for a table that names each estimator and gives the reason for any NaN. `progress` is as in
+    `simulate`.
     """
     job, width = estimators.checked_job(policy, arms, horizon, runs, key), as_width(smoothing)
-    inputs = (policy, arms)
-    wanted = [i for i, estimator in enumerate(estimators.plan(*inputs)) if estimator]
-    result, samples = estimators.sample(job, wanted, width)
-    regret, stderr, slopes, errors = _summarise(inputs, result.regret, samples)
-    caveats: dict[int, dict[str, Any]] = {i: collections.OrderedDict() for i in wanted}
-    found = Sensitivity(
-        regret, stderr, slopes[0], slopes[1], errors[0], errors[1], width, inputs, caveats
-    )
-    if is_traced(samples):
-        return found
-    for i in wanted:
-        if samples[i].estimator != estimators.NONE:
-            shape = jax.tree.leaves(inputs)[i].shape
-            for note, where in estimators.caveats(samples[i], len(job.shape)).items():
-                caveats[i][note] = _sum_into(where, shape) > 0
-    for i in wanted:
+    problem, planned = Problem(policy, arms), estimators.plan(policy, arms)
+    with reporting(progress, estimators.rounds_to_sample(job)) as report:
+        result, samples = estimators.sample(job, list(planned), width, report)
+    regret, slopes, errors = _summarise(problem, result.regret, samples)
+    caveats: dict[str, dict[str, Any]] = {path: collections.OrderedDict() for path in planned}
+    concrete = () if is_traced(samples) else planned
+    for path in (path for path in concrete if planned[path] != estimators.NONE):
+        for note, where in estimators.caveats(samples[path], len(job.shape)).items():
+            caveats[path][note] = _sum_into(where, by_path(problem)[path].shape) > 0
         doubts = (estimators.AT_EDGE, estimators.OVERFLOW, estimators.RARE)
-        if notes := [note for note in doubts if np.any(caveats[i].get(note))]:
-            warnings.warn(f"the gradient by {found._names[i]}: {notes[0]}", stacklevel=2)
-    return found
+        if notes := [note for note in doubts if np.any(caveats[path].get(note))]:
+            warnings.warn(f"the gradient by {path}: {notes[0]}", stacklevel=2)
+    return Sensitivity(*regret, *slopes, *errors, width, problem, caveats)  # type: ignore[call-arg]
 
 
 @eqx.filter_jit
-def _summarise(inputs: Any, regret: Array, samples: dict[int, estimators.Samples]) -> Any:
-    (leaves, structure), instances = jax.tree.flatten(inputs), batch_shape(inputs[1])
-    slopes: list[Array | None] = [None] * len(leaves)
-    errors = list(slopes)
-    for i, (estimator, terms, _) in samples.items():
+def _summarise(problem: Problem, regret: Array, samples: dict[str, estimators.Samples]) -> Any:
+    leaves, instances, axis = by_path(problem), batch_shape(problem.arms), regret.ndim - 2
+    found: dict[str, Any] = dict.fromkeys(leaves, (None, None))
+    for path, (estimator, terms, _) in samples.items():
         if estimator == estimators.NONE:
-            slopes[i] = errors[i] = jnp.full_like(leaves[i], jnp.nan)
+            found[path] = (jnp.full_like(leaves[path], jnp.nan),) * 2
         else:
-            slopes[i], errors[i] = batch_mean(terms, leaves[i].shape, instances, regret.ndim - 2)
-    overall = batch_mean([regret[..., -1]], (), instances, regret.ndim - 2)
-    return *overall, jax.tree.unflatten(structure, slopes), jax.tree.unflatten(structure, errors)
+            found[path] = batch_mean(terms, leaves[path].shape, instances, axis)
+    trees = (with_values(problem, {path: pair[n] for path, pair in found.items()}) for n in (0, 1))
+    return batch_mean([regret[..., -1]], (), instances, axis), *trees
 
 
 def batch_mean(
     terms: Sequence[Any], shape: tuple[int, ...], instances: tuple[int, ...], axis: int
-) -> tuple[Any, Any]:
-    """Each entry's share in the mean over the batch, and its standard error.
+) -> Estimate:
+    """Each entry's share in the mean over the batch.
 
     `terms` are [*batch, samples, ...], with the samples on `axis`, and the entries have `shape`.
     Instances are independent. Cells that differ only in the policy share luck, so they are added
     run by run first.
     """
-    mean, variance = 0, 0
-    for term in terms:
-        cells, count = math.prod(term.shape[:axis]), term.shape[axis]
+
+    def share(term: Any) -> Estimate:
         own = (1,) * (term.ndim - 1 - len(shape)) + shape
         luck = (1,) * (axis - len(instances)) + instances
-        together = term.sum([k for k in range(axis) if own[k] == luck[k] == 1], keepdims=True)
-        centre = together.mean(axis, keepdims=True)
-        squares = jnp.square(together - centre).sum(axis) / (count * (count - 1.0))
-        mean += _sum_into(centre.squeeze(axis), shape) / cells
-        variance += _sum_into(squares, shape) / float(cells) ** 2
-    return mean, jnp.sqrt(variance)
+        together = term.sum(tuple(k for k in range(axis) if own[k] == luck[k] == 1), keepdims=True)
+        axes = tuple(k for k, size in enumerate(own) if size == 1)
+        found = Estimate.over_runs(together, axis).summed(axes, 1 / math.prod(term.shape[:axis]))
+        return Estimate(*(part.reshape(shape) for part in found))
+
+    return Estimate.total(list(map(share, terms)))
 
 
 def _sum_into(values: Any, shape: tuple[int, ...]) -> Any:

@@ -9,12 +9,24 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ..engine.driver import drive
+from ..engine.collecting import collect
 from ..engine.job import Job
+from ..engine.progress import Progress
 from ..engine.simulation import simulate
+from ..numerics import programs
 from ..numerics.streams import Words, as_key, threefry, word
-from ..parameters import Domain, Spec, batch_shape, in_trace, is_valid, leaf_batch, map_cells
-from .coordinates import moved, own_unit, pace, specs_of, with_leaves
+from ..parameters import (
+    Domain,
+    Spec,
+    batch_shape,
+    by_path,
+    is_valid,
+    leaf_batch,
+    map_cells,
+    specs_by_path,
+    with_values,
+)
+from .coordinates import Problem, moved, own_unit, pace, within
 
 WIDTH = 0.1
 _OWN_INSTANCE = 2**32 - 1  # no run of the caller's has this number, so these keys are fresh
@@ -28,22 +40,27 @@ def as_width(smoothing: Any) -> float:
     return float(smoothing)
 
 
-def paired_slopes(job: Job, leaf: int, pairs: int, width: float) -> Array:
-    """Independent estimates of the slope by one leaf, through the pulls: [*batch, pairs, *leaf].
+def paired_slopes(job: Job, path: str, pairs: int, width: float, progress: Progress) -> Array:
+    """Independent estimates of one parameter's slope through the pulls: [*batch, pairs, *leaf].
 
     They are NaN where the moved parameter breaks a constraint.
     """
-    inputs = (job.policy, job.arms)
-    if specs_of(inputs)[leaf].ndim is None:
-        return _pair_by_pair(inputs, job.key, leaf, pairs, width, job.horizon)
-    sides, valid, weight, key = _perturb(inputs, job.key, leaf, pairs, width)
-    pulls = [_pulls(job, policy, arms, key) for policy, arms in sides]
+    problem = Problem(job.policy, job.arms)
+    if specs_by_path(problem)[path].ndim is None:
+        slopes = _pair_by_pair(problem, job.key, path, pairs, width, job.horizon)
+        progress(2 * pairs * job.size // job.runs * job.horizon)
+        return slopes
+    sides, valid, weight, key = _perturb(problem, job.key, path, pairs, width)
+    single = dataclasses.replace(job, runs=1, key=key, save_at=job.save_at[-1:])
+    jobs = (dataclasses.replace(single, policy=policy, arms=arms) for policy, arms in sides)
+    pulls = [collect(side, progress).final.pulls.astype("int32") for side in jobs]
     return _slopes(job.arms, pulls, valid, weight, job.horizon)
 
 
-def _fresh_keys(key: Words, leaf: int) -> tuple[Words, Words]:
+def _fresh_keys(key: Words, problem: Problem, path: str) -> tuple[Words, Words]:
     """One for the noise, and one for the rewards."""
-    noise, play = (threefry(key, (word(_OWN_INSTANCE), word(2 * leaf + i))) for i in (0, 1))
+    first = 2 * list(by_path(problem)).index(path)
+    noise, play = (threefry(key, (word(_OWN_INSTANCE), word(first + i))) for i in (0, 1))
     return noise, play
 
 
@@ -62,10 +79,10 @@ def _either_way(
     return ends, jnp.where(stuck | (speed == 0), jnp.nan, noise / (2 * width * speed))
 
 
-@eqx.filter_jit
-def _perturb(inputs: Any, key: Words, leaf: int, pairs: int, width: float) -> Any:
-    """Two copies of the inputs with batch (pairs, *batch), where each cell has its own noise."""
-    lanes, specs = (pairs, *batch_shape(inputs)), specs_of(inputs)
+@programs.jit
+def _perturb(problem: Problem, key: Words, path: str, pairs: int, width: float) -> Any:
+    """Two copies of the problem with batch (pairs, *batch), where each cell has its own noise."""
+    lanes, specs = (pairs, *batch_shape(problem)), specs_by_path(problem)
 
     def widened(value: Any, spec: Spec) -> Any:
         if not eqx.is_array(value) or spec.ndim is None:
@@ -73,8 +90,8 @@ def _perturb(inputs: Any, key: Words, leaf: int, pairs: int, width: float) -> An
         own = value.shape[len(leaf_batch(value, spec)) :]
         return jnp.broadcast_to(value, lanes + (1,) * (spec.ndim - len(own)) + own)
 
-    leaves = list(map(widened, jax.tree.leaves(inputs), specs))
-    wide, value = with_leaves(inputs, dict(enumerate(leaves))), leaves[leaf]
+    leaves = {each: widened(leaf, specs[each]) for each, leaf in by_path(problem).items()}
+    wide, value = with_values(problem, leaves), leaves[path]
 
     def per_lane(array: Array) -> Array:
         return jnp.broadcast_to(array, lanes).reshape(lanes + (1,) * (value.ndim - len(lanes)))
@@ -82,48 +99,37 @@ def _perturb(inputs: Any, key: Words, leaf: int, pairs: int, width: float) -> An
     def holds(policy: Any, arms: Any) -> Array:
         return is_valid((policy, arms), policy.requirements(arms.hull))
 
-    of_arms = leaf >= len(jax.tree.leaves(inputs[0]))  # rewards matter on the scale of the gaps
-    unit = own_unit(per_lane(inputs[1].gaps.max(axis=-1)) if of_arms else value)
-    noise_key, play_key = _fresh_keys(key, leaf)
-    ends, weight = _either_way(value, specs[leaf].domain, unit, width, as_key(noise_key))
-    valid = jnp.logical_and(*(map_cells(holds, *with_leaves(wide, {leaf: end})) for end in ends))
-    sides = [with_leaves(wide, {leaf: jnp.where(per_lane(valid), end, value)}) for end in ends]
+    of_arms = within("arms", [path])  # rewards matter on the scale of the gaps
+    unit = own_unit(per_lane(problem.arms.gaps.max(axis=-1)) if of_arms else value)
+    noise_key, play_key = _fresh_keys(key, problem, path)
+    ends, weight = _either_way(value, specs[path].domain, unit, width, as_key(noise_key))
+    valid = jnp.logical_and(*(map_cells(holds, *with_values(wide, {path: end})) for end in ends))
+    sides = [with_values(wide, {path: jnp.where(per_lane(valid), end, value)}) for end in ends]
     return sides, valid, weight, play_key
 
 
-@eqx.filter_jit
+@programs.jit
 def _pair_by_pair(
-    inputs: Any, key: Words, leaf: int, pairs: int, width: float, horizon: int
+    problem: Problem, key: Words, path: str, pairs: int, width: float, horizon: int
 ) -> Array:
     """For a policy's array that all cells of a grid must share."""
-    value, domain = jax.tree.leaves(inputs)[leaf], specs_of(inputs)[leaf].domain
+    value, domain = by_path(problem)[path], specs_by_path(problem)[path].domain
 
     def pair(keys: Array) -> Array:
         ends, weight = _either_way(value, domain, own_unit(value), width, keys[0])
 
         def regret(end: Array) -> Array:
-            policy, arms = with_leaves(inputs, {leaf: end})
+            policy, arms = with_values(problem, {path: end})
             return simulate(policy, arms, horizon=horizon, key=keys[1], save_at=[horizon]).regret
 
         plus, minus = jax.vmap(regret)(jnp.stack(ends))[..., 0, 0]
         return jnp.tensordot(plus - minus, weight, 0)
 
-    keys = jax.random.split(as_key(_fresh_keys(key, leaf)[0]), (pairs, 2))
-    return jnp.moveaxis(jax.lax.map(pair, keys), 0, len(batch_shape(inputs)))
+    keys = jax.random.split(as_key(_fresh_keys(key, problem, path)[0]), (pairs, 2))
+    return jnp.moveaxis(jax.lax.map(pair, keys), 0, len(batch_shape(problem)))
 
 
-def _pulls(job: Job, policy: Any, arms: Any, key: Words) -> Any:
-    """One run in each cell. Unlike `simulate`, it does not repeat the warnings of the main runs."""
-    if in_trace((policy, arms, key)):
-        settings: Any = {"horizon": job.horizon, "key": as_key(key), "save_at": [job.horizon]}
-        return simulate(policy, arms, **settings).pulls
-    single = dataclasses.replace(
-        job, policy=policy, arms=arms, runs=1, key=key, save_at=job.save_at[-1:]
-    )
-    return drive(single, lambda rounds: None).pulls.astype("int32")
-
-
-@eqx.filter_jit
+@programs.jit
 def _slopes(arms: Any, pulls: list[Array], valid: Array, weight: Array, horizon: int) -> Array:
     plus, minus = (side.reshape(*valid.shape, -1) for side in pulls)
     rise = jnp.sum(jnp.broadcast_to(arms.gaps, plus.shape) * (plus - minus).astype(float), axis=-1)

@@ -9,10 +9,10 @@ from jaxtyping import Array, Float
 
 from ..arms.base import Arms
 from ..numerics.streams import as_key
-from ..parameters import is_traced
+from ..parameters import by_path, is_traced
 from ..policies.base import Policy
 from . import estimators
-from .coordinates import aligned, leaf_names
+from .coordinates import Problem
 from .smoothing import WIDTH, as_width
 
 
@@ -45,7 +45,7 @@ def expected_regret(
     """
     job = estimators.checked_job(policy, arms, horizon, runs, key)
     settings = {"horizon": job.horizon, "runs": job.runs, "width": as_width(smoothing)}
-    return _regret((policy, arms), as_key(job.key), **settings)
+    return _regret(Problem(policy, arms), as_key(job.key), **settings)
 
 
 @eqx.filter_custom_jvp
@@ -62,14 +62,12 @@ def _final(result: Any) -> Array:
 def _regret_slope(primals: Any, tangents: Any, *, horizon: int, runs: int, width: float) -> Any:
     (policy, arms), key = primals
     job = estimators.checked_job(policy, arms, horizon, runs, key)
-    listed = enumerate(aligned((policy, arms), tangents[0]))
-    moves = {i: move for i, move in listed if eqx.is_inexact_array(move)}
+    moves = {path: x for path, x in by_path(tangents[0]).items() if eqx.is_inexact_array(x)}
     result, samples = estimators.sample(job, list(moves), width)
-    names, axis = leaf_names(policy) + leaf_names(arms), len(job.shape)
-    change = jnp.zeros(job.shape)
-    for i, move in moves.items():
-        _warn(names[i], samples[i], result.regret)
-        slope = sum(term.mean(axis) for term in samples[i].terms)
+    axis, change = len(job.shape), jnp.zeros(job.shape)
+    for path, move in moves.items():
+        _warn(path.partition(".")[2], samples[path], result.regret)
+        slope = sum(term.mean(axis) for term in samples[path].terms)
         product = jnp.multiply(*jnp.broadcast_arrays(slope, move))
         change += product.sum(range(axis, product.ndim))
     return _final(result), change

@@ -3,7 +3,6 @@
 import dataclasses
 import math
 import re
-import sys
 import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -16,14 +15,24 @@ import optax
 from jax import Array
 
 from ..arms.base import Arms, require_arms
-from ..engine.driver import Report
 from ..engine.job import Job
-from ..engine.progress import reporting
+from ..engine.progress import Progress, reporting
+from ..numerics import programs
+from ..numerics.estimates import Estimate
 from ..numerics.streams import Words, threefry
-from ..parameters import Domain, as_count, batch_shape, in_trace, is_valid
+from ..parameters import (
+    Domain,
+    as_count,
+    batch_shape,
+    by_path,
+    in_trace,
+    is_valid,
+    specs_by_path,
+    with_values,
+)
 from ..policies.base import Policy
 from . import estimators
-from .coordinates import leaf_names, moved, own_unit, pace, specs_of, with_leaves
+from .coordinates import Values, moved, own_unit, pace
 from .sensitivities import batch_mean
 from .smoothing import WIDTH, as_width
 
@@ -31,8 +40,6 @@ MAX_STEPS = 10**6
 _LANES = 1024  # runs in a step, over all instances
 _FINAL_LANES = 16 * _LANES
 _REACH = 12.0  # in a bounded parameter's coordinate, so that it never rounds to an end
-
-Values = dict[int, Array]  # by position among the policy's leaves
 
 
 class History(NamedTuple):
@@ -72,7 +79,7 @@ def tune(
     final_runs: int | float | None = None,
     optimizer: optax.GradientTransformation | None = None,
     smoothing: float = WIDTH,
-    progress: bool | Report | None = None,
+    progress: bool | Progress | None = None,
 ) -> Tuned:
     """Descend the regret, averaged over a batch of instances, by `expected_regret`'s gradients.
 
@@ -110,62 +117,57 @@ def tune(
     finals = [estimators.checked_job(policy, group, horizon, final_runs, key) for group in groups]
     shares = [size / sum(sizes) for size in sizes]
 
-    chosen = chosen_leaves(policy, parameters)
+    chosen = chosen_paths(policy, parameters)
     if optimizer is None:
         optimizer = optax.adam(optax.cosine_decay_schedule(0.15, steps), b1=0.7, b2=0.9)
-    position = {i: jnp.zeros_like(jax.tree.leaves(policy)[i]) for i in chosen}
+    position = {name: jnp.zeros_like(by_path(policy)[name]) for name in chosen}
     state, current, path = optimizer.init(position), policy, []
-    unmoved = set(chosen)
-    with reporting(_interactive() if progress is None else progress, steps, " steps") as report:
+    unmoved, wanted = set(chosen), [f"policy.{name}" for name in chosen]
+    with reporting(progress, steps, " steps") as report:
         for step in range(steps):
             with warnings.catch_warnings(action="ignore"):  # the final runs give them once
-                drawn = [estimators.sample(job, chosen, width) for job in _at(jobs, current, step)]
+                drawn = [estimators.sample(job, wanted, width) for job in _at(jobs, current, step)]
             results, samples = zip(*drawn, strict=True)
             regrets = [result.regret for result in results]
             regret, slopes = _slopes(policy, position, regrets, samples, shares)
             _require_finite(slopes, current, samples[0])
-            path.append(jax.device_get((regret, [jax.tree.leaves(current)[i] for i in chosen])))
-            unmoved -= {i for i in chosen if np.any(slopes[i])}
+            path.append(jax.device_get((regret, [by_path(current)[name] for name in chosen])))
+            unmoved -= {name for name in chosen if np.any(slopes[name])}
             updates, state = optimizer.update(slopes, state, position)
             position, current = _advance(policy, groups, position, updates)
             report(1)
 
-    for i in sorted(unmoved):
-        warnings.warn(f"{leaf_names(policy)[i]} was not tuned: {estimators.UNMOVED}", stacklevel=2)
+    for name in sorted(unmoved):
+        warnings.warn(f"{name} was not tuned: {estimators.UNMOVED}", stacklevel=2)
     regrets, values = jax.tree.map(lambda *x: jnp.asarray(np.stack(x)), *path)
-    names = [leaf_names(policy)[i] for i in chosen]
     after, before = (_judge(_at(finals, each, steps), shares) for each in (current, policy))
-    return Tuned(current, *after, *before, History(regrets, dict(zip(names, values, strict=True))))
+    return Tuned(current, *after, *before, History(regrets, dict(zip(chosen, values, strict=True))))
 
 
-def _interactive() -> bool:
-    return (sys.stderr is not None and sys.stderr.isatty()) or "ipykernel" in sys.modules
-
-
-def chosen_leaves(policy: Policy, parameters: str | Sequence[str] | None) -> list[int]:
-    """The positions of the leaves to tune."""
-    leaves, specs, owner = jax.tree.leaves(policy), specs_of(policy), type(policy).__name__
-    names = {i: x for i, x in enumerate(leaf_names(policy)) if eqx.is_inexact_array(leaves[i])}
-    has = f"it has {', '.join(names.values())}" if names else "it has no numeric parameter set"
+def chosen_paths(policy: Policy, parameters: str | Sequence[str] | None) -> list[str]:
+    """The parameters to tune."""
+    leaves, specs, owner = by_path(policy), specs_by_path(policy), type(policy).__name__
+    names = [name for name, leaf in leaves.items() if eqx.is_inexact_array(leaf)]
+    has = f"it has {', '.join(names)}" if names else "it has no numeric parameter set"
     if parameters is None:
-        chosen = {i for i in names if not specs[i].assumption}
+        chosen = {name for name in names if not specs[name].assumption}
     else:
         chosen = set()
         for wanted in [parameters] if isinstance(parameters, str) else parameters:
             ending = re.compile(rf"(^|\.){re.escape(wanted)}($|[.\[])")
-            if not (found := {i for i, name in names.items() if ending.search(name)}):
+            if not (found := {name for name in names if ending.search(name)}):
                 raise ValueError(f"{owner} has no parameter {wanted!r} to tune; {has}")
             chosen |= found
     if not chosen:
         hint = ", and assumptions are tuned only when named" if names and parameters is None else ""
         raise ValueError(f"{policy!r} has nothing to tune: {has}{hint}")
-    for i in chosen:
-        if not pace(leaves[i], _range(specs[i].domain), own_unit(leaves[i])).all():
+    for name in chosen:
+        if not pace(leaves[name], _range(specs[name].domain), own_unit(leaves[name])).all():
             raise ValueError(
-                f"{policy!r}: {names[i]} is at the edge of its range, where it has no gradient; "
+                f"{policy!r}: {name} is at the edge of its range, where it has no gradient; "
                 "start it inside, or name the other parameters"
             )
-    return sorted(chosen)
+    return [name for name in names if name in chosen]
 
 
 def _range(domain: Domain) -> Domain:
@@ -174,10 +176,10 @@ def _range(domain: Domain) -> Domain:
 
 
 def _values(start: Policy, position: Values) -> Values:
-    leaves, specs = jax.tree.leaves(start), specs_of(start)
+    leaves, specs = by_path(start), specs_by_path(start)
     return {
-        i: moved(leaves[i], step, _range(specs[i].domain), own_unit(leaves[i]))
-        for i, step in position.items()
+        name: moved(leaves[name], step, _range(specs[name].domain), own_unit(leaves[name]))
+        for name, step in position.items()
     }
 
 
@@ -200,49 +202,52 @@ def _slopes(
     regret, by_value = jnp.zeros(()), jax.tree.map(jnp.zeros_like, position)
     for each, drawn, share in zip(regrets, samples, shares, strict=True):
         regret += share * each[..., -1].mean()
-        for i, step in position.items():
-            by_value[i] += share * batch_mean(drawn[i].terms, step.shape, (), each.ndim - 2)[0]
+        for name, step in position.items():
+            by_value[name] += (
+                share * batch_mean(drawn[f"policy.{name}"].terms, step.shape, (), each.ndim - 2)[0]
+            )
     return regret, jax.vjp(lambda position: _values(start, position), position)[1](by_value)[0]
 
 
-def _require_finite(slopes: Values, policy: Policy, samples: dict[int, estimators.Samples]) -> None:
-    for i, slope in slopes.items():
+def _require_finite(slopes: Values, policy: Policy, samples: dict[str, estimators.Samples]) -> None:
+    for name, slope in slopes.items():
         if not np.isfinite(slope).all():
-            scored = samples[i].estimator == estimators.SCORE
+            scored = samples[f"policy.{name}"].estimator == estimators.SCORE
             raise ValueError(
-                f"cannot tune {leaf_names(policy)[i]} at {policy!r}: "
+                f"cannot tune {name} at {policy!r}: "
                 f"{estimators.OVERFLOW if scored else estimators.NO_ROOM}"
             )
 
 
-@eqx.filter_jit
+@programs.jit
 def _advance(
     start: Policy, groups: list[Arms], position: Values, updates: Values
 ) -> tuple[Values, Policy]:
-    specs = specs_of(start)
+    specs = specs_by_path(start)
 
     def policy_at(position: Values) -> Policy:
         values = _values(start, position).items()
-        return with_leaves(start, {i: x.round() if specs[i].domain.whole else x for i, x in values})
+        return with_values(
+            start, {name: x.round() if specs[name].domain.whole else x for name, x in values}
+        )
 
-    def bounded(i: int, step: Array) -> Array:
-        return step if specs[i].domain == Domain() else step.clip(-_REACH, _REACH)
+    def bounded(name: str, step: Array) -> Array:
+        return step if specs[name].domain == Domain() else step.clip(-_REACH, _REACH)
 
-    proposed = {i: bounded(i, step + updates[i]) for i, step in position.items()}
+    proposed = {name: bounded(name, step + updates[name]) for name, step in position.items()}
     policy, valid = policy_at(proposed), jnp.array(True)
     for arms in groups:
         valid &= is_valid(policy, policy.requirements(arms.hull))
-    for i, value in _values(start, proposed).items():
-        valid &= jnp.all(pace(value, _range(specs[i].domain), own_unit(value)) != 0)
+    for name, value in _values(start, proposed).items():
+        valid &= jnp.all(pace(value, _range(specs[name].domain), own_unit(value)) != 0)
     position = jax.tree.map(lambda new, old: jnp.where(valid, new, old), proposed, position)
     return position, policy_at(position)
 
 
 def _judge(jobs: list[Job], shares: list[float]) -> tuple[Array, Array]:
     """The mean regret over all instances, and its standard error."""
-    mean = variance = jnp.zeros(())
-    for job, share in zip(jobs, shares, strict=True):
+    parts = []
+    for job in jobs:
         regret = estimators.play(dataclasses.replace(job, save_at=job.save_at[-1:])).regret
-        part, stderr = batch_mean([regret[..., -1]], (), batch_shape(job.arms), len(job.shape))
-        mean, variance = mean + share * part, variance + (share * stderr) ** 2
-    return mean, jnp.sqrt(variance)
+        parts.append(batch_mean([regret[..., -1]], (), batch_shape(job.arms), len(job.shape)))
+    return jax.tree.map(lambda x: jnp.asarray(x, float), Estimate.total(parts, shares))

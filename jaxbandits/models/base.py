@@ -12,7 +12,6 @@ from jax import Array, lax
 from ..arms.base import Arms, Support
 from ..arms.quadrature import Atoms
 from ..numerics.streams import Stream
-from ..numerics.tally import Tally
 from ..parameters import (
     NON_NEGATIVE,
     Constraint,
@@ -73,12 +72,10 @@ class Model(Parametrised):
 
         return lax.fori_loop(jnp.int32(0), jnp.asarray(count, jnp.int32), add, summary)
 
-    def from_tally(self, tally: Tally) -> Summary:
-        """The summary, if it is a function of each arm's pulls and total."""
-        raise NotImplementedError(
-            "this needs a one-parameter model, which keeps only each arm's pulls and total, "
-            f"not {type(self).__name__}"
-        )
+    @property
+    def summary_is_tally(self) -> bool:
+        """Whether the summary is each arm's pulls and total, as a `Tally`."""
+        return False
 
     @abc.abstractmethod
     def klinf(self, summary: Summary, target: Array) -> tuple[Summary, Array]:

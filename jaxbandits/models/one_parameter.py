@@ -62,14 +62,14 @@ class OneParameter(Model):
     def record(self, summary: Tally, arm: Array, reward: Array) -> Tally:
         return summary.record(arm, reward)
 
+    @property
     @stands_for("empty", "record")
-    def from_tally(self, tally: Tally) -> Tally:
-        return tally
+    def summary_is_tally(self) -> bool:
+        return True
 
     @stands_for("empty", "record")
     def record_block(self, summary: Tally, arm: Array, rewards: Array, count: Array) -> Tally:
-        total = jnp.sum(rewards, where=jnp.arange(len(rewards), dtype=jnp.int32) < count)
-        return summary.record_total(arm, total, count)
+        return summary.record_block(arm, rewards, count)
 
     def klinf(self, summary: Tally, target: Array) -> tuple[Tally, Array]:
         return summary, self.kl_above(summary.mean, target)

@@ -58,7 +58,7 @@ class Histogram(NamedTuple):
             bins = jnp.arange(block.shape[1], dtype=jnp.int32)
             inside = used[None] & (bins[:, None] == places[None])
             block = jnp.sum(jnp.where(inside[None], features[:, None], 0), axis=-1)
-        tally = self.tally.record_total(arm, jnp.sum(rewards, where=used), count)
+        tally = self.tally.record_block(arm, rewards, count)
         return self._replace(tally=tally, sums=self._added(block, arm, jnp.int32(0)))
 
     def _added(self, terms: Array, arm: Array, place: Array) -> Sum:

@@ -113,14 +113,16 @@ def jit(function: _Function) -> _Function:
     ours, users = eqx.filter_jit(function), Recent()
 
     @functools.wraps(function)
-    def compiled(*arguments: Any) -> Any:
-        if not has_users_code(arguments):
-            return ours(*arguments)
+    def compiled(*arguments: Any, **named: Any) -> Any:
+        if not has_users_code((arguments, named)):
+            return ours(*arguments, **named)
         # A new closure each time, so that JAX's own cache of traces is passed by.
-        program = eqx.filter_make_jaxpr(lambda *given: function(*given))(*arguments)[0]
+        program = eqx.filter_make_jaxpr(lambda *x, **y: function(*x, **y))(*arguments, **named)[0]
         if any(isinstance(value, jax.core.Tracer) for value in program.consts):
-            return function(*arguments)
-        key = signature(arguments), digest(program)
-        return users.made(key, lambda: eqx.filter_jit(lambda *given: function(*given)))(*arguments)
+            return function(*arguments, **named)
+        key = signature((arguments, named)), digest(program)
+        return users.made(key, lambda: eqx.filter_jit(lambda *x, **y: function(*x, **y)))(
+            *arguments, **named
+        )
 
     return compiled  # type: ignore[return-value]

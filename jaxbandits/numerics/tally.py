@@ -58,7 +58,12 @@ class Tally(NamedTuple):
         return self._with(arm, count, jnp.sum(rewards, where=used), rewards[0], squares)
 
     def _with(
-        self, arm: Array, count: Array | int, total: Array, first: Array, squares: Callable[..., Array]
+        self,
+        arm: Array,
+        count: Array | int,
+        total: Array,
+        first: Array,
+        squares: Callable[..., Array],
     ) -> "Tally":
         spread = self.spread
         if spread is not None:
@@ -83,4 +88,6 @@ class Tally(NamedTuple):
         if self.spread is None:
             return jnp.full(self.pulls.shape, jnp.nan, float)
         shifted = self.total.value - self.size * self.spread.origin
-        return divide(jnp.maximum(self.size * self.spread.squares.value - shifted**2, 0), self.size**2)
+        return divide(
+            jnp.maximum(self.size * self.spread.squares.value - shifted**2, 0), self.size**2
+        )

@@ -13,7 +13,7 @@ import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 
-from ..engine.result import Estimate
+from ..numerics.estimates import Estimate
 from ..sweeps.dataset import cell_table
 from .style import BAND_ALPHA, BAND_ERRORS, COLOURS, line_style, literal, new_axes
 

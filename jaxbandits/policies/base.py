@@ -140,6 +140,10 @@ class Policy(Parametrised):
         wanted = "an IndexPolicy, or KLUCB or IMED under a one-parameter model"
         self._refuse(TypeError, f"fluid_regret needs {wanted}", "; use expected_regret")
 
+    def seen_mean(self, mean: Array) -> Array:
+        """An arm's mean in the units of `fluid_index`."""
+        return mean
+
     @property
     def is_optimistic(self) -> bool:
         """Whether its index adds anything to the mean."""

@@ -28,7 +28,9 @@ class BayesUCB(UnitIndex):
 
     def index_interval(self, memory: Tally, now: Round) -> Interval:
         stats = Stats.of(memory, now)
-        return Interval(1 - self.index(stats._replace(mean=1 - stats.mean)), self._scores(memory, now))
+        return Interval(
+            1 - self.index(stats._replace(mean=1 - stats.mean)), self._scores(memory, now)
+        )
 
     def review(self, arms: Arms) -> None:
         low, high, _ = map(np.asarray, arms.hull)

@@ -11,7 +11,16 @@ from jax.typing import ArrayLike
 from ..numerics.selection import argmax, one_hot
 from ..numerics.streams import Stream
 from ..numerics.tally import Tally
-from ..parameters import POSITIVE, Constraint, Domain, Parameter, as_count, is_traced, parameter, stands_for
+from ..parameters import (
+    POSITIVE,
+    Constraint,
+    Domain,
+    Parameter,
+    as_count,
+    is_traced,
+    parameter,
+    stands_for,
+)
 from .base import CHOOSING, Round
 from .choices import Certain, Choice, Largest
 from .chooser import Chooser, TallyChooser

@@ -6,7 +6,15 @@ import jax.numpy as jnp
 from jax import Array
 
 from ..numerics.tally import Tally
-from ..parameters import NON_NEGATIVE, PROBABILITY, Parameter, by_path, parameter, specs_by_path, stands_for
+from ..parameters import (
+    NON_NEGATIVE,
+    PROBABILITY,
+    Parameter,
+    by_path,
+    parameter,
+    specs_by_path,
+    stands_for,
+)
 from .base import CHOOSING, Round
 from .choices import Choice, Dithered
 from .chooser import TallyChooser

@@ -187,6 +187,9 @@ class Wrapper(Learner):
         mean, variance = self._seen(stats.mean), stats.variance / self._units[1] ** 2
         return self.policy.fluid_index(stats._replace(mean=mean, variance=variance))
 
+    def seen_mean(self, mean: Array) -> Array:
+        return self.policy.seen_mean(self._seen(mean))
+
     @property
     def is_optimistic(self) -> bool:
         return self.policy.is_optimistic

@@ -13,7 +13,7 @@ import jax
 import numpy as np
 import xarray as xr
 
-from ..engine.driver import Report
+from ..engine.progress import Progress
 from . import hosts
 from .folder import Folder
 from .plan import Plan
@@ -26,7 +26,7 @@ def sweep(
     /,
     out: str | Path | None = None,
     *,
-    progress: bool | Report | None = None,
+    progress: bool | Progress | None = None,
     **settings: Any,
 ) -> xr.Dataset:
     """Play a grid of policies, instances and horizons, and return labelled results.
@@ -51,7 +51,7 @@ def sweep(
         return load(path) if results is None else results
 
 
-def perform(plan: Plan, out: str | Path, progress: bool | Report | None) -> xr.Dataset | None:
+def perform(plan: Plan, out: str | Path, progress: bool | Progress | None) -> xr.Dataset | None:
     """The results, on the leading process alone."""
     if progress is None:
         progress = sys.stderr.isatty() and hosts.is_leader()

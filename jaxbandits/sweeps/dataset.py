@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ..numerics.estimates import RunningEstimate
 from .axes import Axis, shape_of
 from .plan import Plan
 
@@ -114,16 +115,12 @@ def _slices(count: int, step: int) -> list[slice]:
 def _over_runs(regret: np.ndarray, done: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The mean and its standard error, in float64, over the runs that are done."""
     cells, runs, saved = regret.shape
-    mean, stderr = np.empty((cells, saved)), np.zeros((cells, saved))
-    with np.errstate(invalid="ignore", divide="ignore"):  # too few runs give NaN
-        for rows in _slices(cells, _SLAB // (runs * saved)):
-            known, count = done[rows, :, None], done[rows].sum(axis=1, keepdims=True)
-            mean[rows] = regret[rows].sum(axis=1, dtype=float, where=known) / count
-            for some in _slices(runs, _SLAB // saved):
-                deviation = regret[rows, some] - mean[rows, None]
-                deviation[~done[rows, some]] = 0
-                stderr[rows] += np.einsum("crt,crt->ct", deviation, deviation)
-            stderr[rows] = np.sqrt(stderr[rows] / (count * (count - 1)))
+    mean, stderr = np.empty((2, cells, saved))
+    for rows in _slices(cells, _SLAB // (runs * saved)):
+        running = RunningEstimate(rows.stop - rows.start, saved)
+        for some in _slices(runs, _SLAB // saved):
+            running.add(np.nonzero(done[rows, some])[0], regret[rows, some][done[rows, some]])
+        mean[rows], stderr[rows] = running.estimate
     return mean, stderr
 
 

@@ -1,14 +1,13 @@
 """How long a sweep would take."""
 
 import math
-import threading
 import time
 from typing import Any
 
 import jax
 import numpy as np
 
-from ..engine.driver import in_threads, player, threads_for
+from ..engine.executor import Task, execute
 from .plan import Part, Plan
 
 _TRIAL_SECONDS = 0.5
@@ -42,20 +41,12 @@ def _work(part: Part) -> float:
 
 def _trial(plan: Plan, part: Part) -> tuple[float, float]:
     """The seconds to compile a job, and to play all of it."""
-    job, tiling = part.job, plan.tiling(part, plan.settings.tile_width)
-    started = time.perf_counter()
-    play = player(job, tiling)
-    next(play(np.arange(1), None))
-    compiled, efforts = time.perf_counter(), []
-
-    def work(first: int, enough: threading.Event) -> None:
-        lanes = np.arange(first, min(first + tiling.lanes, job.size))
-        for flight in play(lanes, None):
-            if time.perf_counter() - compiled > _TRIAL_SECONDS:
-                enough.set()
-            if enough.is_set() or flight.t == job.horizon:
-                return efforts.append(len(lanes) * _effort(part, flight.t))
-
-    in_threads(work, range(0, job.size, tiling.lanes), threads_for(tiling))
-    share = sum(efforts) / (job.size * _effort(part, job.horizon))
-    return compiled - started, (time.perf_counter() - compiled) / share
+    job, started = part.job, time.perf_counter()
+    task = Task(job, tiling=plan.tiling(part, plan.settings.tile_width))
+    next(execute([task._replace(lanes=np.arange(1))]))
+    compiled, efforts = time.perf_counter(), {}
+    for block in execute([task]):
+        efforts[block.lanes[0]] = len(block.lanes) * _effort(part, block.t)
+        if (spent := time.perf_counter() - compiled) > _TRIAL_SECONDS:
+            break
+    return compiled - started, spent * job.size * _effort(part, job.horizon) / sum(efforts.values())

@@ -1,6 +1,6 @@
 """Saving one job's work as it goes: finished runs, and the state of long ones."""
 
-import threading
+import functools
 import time
 import uuid
 from pathlib import Path
@@ -9,83 +9,89 @@ from typing import Any
 import jax
 import numpy as np
 
-from ..engine.driver import Flight
-from ..engine.job import Outcome
-from .dataset import Block
+from ..engine.executor import Block, Task
+from ..engine.tiles import Tiling
 from .folder import Folder, read_arrays
 from .plan import Part
 
 SAVE_SECONDS = 1.5
-_BLOCK_BYTES = 4 * 2**20  # a smaller block is rewritten with more runs, which keeps files few
+FLIGHT_FORMAT = 2  # a flight of another format is played again from its start
+_FILE_BYTES = 4 * 2**20  # a smaller file of runs is rewritten with more, which keeps files few
 
 
 class Journal:
-    """Any thread may call it. A flight is known by the first of its lanes."""
+    """A flight is a block that is saved part of the way. It is known by the first of its lanes."""
 
     def __init__(self, folder: Folder, token: str, part: Part, environment: str) -> None:
         self.folder, self.token, self.part, self.environment = folder, token, part, environment
-        self._lock, self._flushed = threading.RLock(), time.monotonic()
+        self._flushed, self._flights = time.monotonic(), dict[int, float]()
         self._superseded: list[Path] = []
-        self._start_block()
+        self._lanes_left = 0
+        self._start_file()
 
-    def _start_block(self) -> None:
+    def _start_file(self) -> None:
         self._name = f"block-{self.token}-{uuid.uuid4().hex}.npz"
-        self._rows: list[Block] = []
+        self._rows: list[dict[str, np.ndarray]] = []
         self._unsaved = False
 
     def _rows_of(self, lanes: np.ndarray) -> dict[str, np.ndarray]:
         cell, run = np.divmod(lanes, self.part.job.runs)
         return {"cell": self.part.cells[cell], "run": run}
 
-    def flight_file(self, lanes: np.ndarray) -> Path:
+    def _flight_file(self, lanes: np.ndarray) -> Path:
         first = self._rows_of(lanes[0])
         return self.folder.work / f"flight-{self.token}-{first['cell']}-{first['run']}.npz"
 
-    def land(self, lanes: np.ndarray, outcome: Outcome, *, had_file: bool) -> None:
-        rows = self._rows_of(lanes) | {
-            "regret": outcome.regret,
-            "final_regret": outcome.regret[:, -1],
-            "final_reward": outcome.reward[:, -1].copy(),
-            "pulls": outcome.pulls,
-            "unconverged": outcome.unconverged,
-        }
-        with self._lock:
-            self._rows.append(rows)
-            self._superseded += [self.flight_file(lanes)] * had_file
-            self._unsaved = True
+    def task(self, tiling: Tiling, to_do: np.ndarray, flights: list[tuple[Any, Any]]) -> Task:
+        """The task that plays the lanes marked in `to_do`, from their flights where it can."""
+        part, resumed, self._lanes_left = self.part, [], int(to_do.sum())
+        for cells, runs in flights:
+            lanes = np.searchsorted(part.cells, cells) * part.job.runs + runs
+            if cells[0] in part.cells and len(lanes) <= tiling.lanes and to_do[lanes].all():
+                resumed.append((lanes, functools.partial(_restore, self._flight_file(lanes))))
+                to_do[lanes] = False
+        return Task(part.job, np.flatnonzero(to_do), tiling, resumed=resumed, tag=self)
 
-    def flush(self, *, only_if_due: bool = False) -> None:
-        with self._lock:
-            if not self._unsaved or (only_if_due and not is_due(self._flushed)):
-                return
-            block = {key: np.concatenate([row[key] for row in self._rows]) for key in self._rows[0]}
-            self._rows, self._unsaved, self._flushed = [block], False, time.monotonic()
-            name, superseded, self._superseded = self._name, self._superseded, []
-            if sum(array.nbytes for array in block.values()) < _BLOCK_BYTES:
-                return self._write(name, block, superseded)
-            self._start_block()
-        return self._write(name, block, superseded)  # its last write, so others need not wait
+    def keep(self, block: Block) -> None:
+        first, (saved, _, final) = block.lanes[0], block.report
+        if block.finished:
+            self._rows.append(
+                self._rows_of(block.lanes)
+                | {"regret": saved.regret, "final_regret": saved.regret[:, -1]}
+                | {"final_reward": saved.reward[:, -1].copy(), **final._asdict()}
+            )
+            self._superseded.append(self._flight_file(block.lanes))
+            self._unsaved, self._lanes_left = True, self._lanes_left - len(block.lanes)
+            self._flights.pop(first, None)
+        elif is_due(self._flights.setdefault(first, time.monotonic())):
+            leaves = enumerate(jax.tree.leaves((block.t, block.runs, block.report)))
+            labels = self._rows_of(block.lanes) | {"environment": np.array(self.environment)}
+            state = {f"leaf{n}": _stored(leaf) for n, leaf in leaves}
+            self.folder.save(self._flight_file(block.lanes).name, labels | state)
+            self._flights[first] = time.monotonic()
+        if is_due(self._flushed) or not self._lanes_left:
+            self.flush()
 
-    def _write(self, name: str, block: Block, superseded: list[Path]) -> None:
-        self.folder.save(name, block)
-        for file in superseded:
-            file.unlink(missing_ok=True)
+    def flush(self) -> None:
+        if not self._unsaved:
+            return
+        rows = {key: np.concatenate([row[key] for row in self._rows]) for key in self._rows[0]}
+        self.folder.save(self._name, rows)
+        self._rows, self._unsaved, self._flushed = [rows], False, time.monotonic()
+        while self._superseded:
+            self._superseded.pop().unlink(missing_ok=True)
+        if sum(array.nbytes for array in rows.values()) >= _FILE_BYTES or not self._lanes_left:
+            self._start_file()
 
-    def save_flight(self, lanes: np.ndarray, flight: Flight) -> None:
-        state = {f"leaf{n}": _stored(leaf) for n, leaf in enumerate(jax.tree.leaves(flight))}
-        labels = self._rows_of(lanes) | {"environment": np.array(self.environment)}
-        self.folder.save(self.flight_file(lanes).name, labels | state)
 
-    def restore_flight(self, lanes: np.ndarray, like: Flight) -> Flight | None:
-        """The saved flight of these lanes, if it has the form of the fresh one, `like`."""
-        saved, (leaves, structure) = read_arrays(self.flight_file(lanes)), jax.tree.flatten(like)
-        arrays = [array for key, array in saved.items() if key.startswith("leaf")]
-        if [(x.shape, x.dtype) for x in arrays] != [
-            (x.shape, x.dtype) for x in map(_stored, leaves)
-        ]:
-            return None
-        t, runs, outcome = jax.tree.unflatten(structure, map(_restored, arrays, leaves))
-        return Flight(int(t), runs, outcome)
+def _restore(file: Path, fresh: Block) -> Block:
+    """The block that a flight holds, if it has the form of the fresh one."""
+    leaves, structure = jax.tree.flatten((fresh.t, fresh.runs, fresh.report))
+    arrays = [array for key, array in read_arrays(file).items() if key.startswith("leaf")]
+    if [(x.shape, x.dtype) for x in arrays] != [(x.shape, x.dtype) for x in map(_stored, leaves)]:
+        return fresh
+    t, runs, report = jax.tree.unflatten(structure, map(_restored, arrays, leaves))
+    return fresh._replace(t=int(t), runs=runs, report=report)
 
 
 def is_due(since: float) -> bool:

@@ -12,9 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..arms.base import Arms
-from ..engine.driver import tiling_for
 from ..engine.job import MAX_HORIZON, Job, default_rounds
-from ..engine.tiles import Tiling
+from ..engine.tiles import Tiling, choose_tiling
 from .axes import MAX_CELLS, Axis, Choice, Term, choices, counts, merged, numbers_in, shape_of
 from .calls import cells_of, read_policies
 from .instances import read_arms
@@ -85,7 +84,7 @@ class Plan:
         key = (structure, tuple(map(np.shape, leaves)), job.size, width)
         if key not in self._tilings:
             with at(part.label):
-                self._tilings[key] = tiling_for(job, width)
+                self._tilings[key] = choose_tiling(job, width, processes=jax.process_count())
         return self._tilings[key]
 
     def _saved_rounds(self) -> np.ndarray:

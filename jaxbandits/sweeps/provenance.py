@@ -15,11 +15,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..engine import run
 from ..numerics import backend
-from ..numerics.streams import word
 from .axes import plain
-from .calls import cells_of
 from .plan import Plan
 from .settings import at
 
@@ -102,28 +99,8 @@ def _fingerprints(plan: Plan) -> Iterator[tuple[str, str]]:
     if plan.data:
         yield "data file", _digest((plan.folder / plan.settings.arms["data"]).read_bytes())
     for label, job in {part.label: part.job for part in plan.parts}.items():
-        if _has_users_class((job.policy, job.arms)):
-            with at(label):
-                yield f"code of {label}", _digest(_first_round(job).encode())
-
-
-def _has_users_class(tree: Any) -> bool:
-    nodes = jax.tree.leaves(tree, is_leaf=lambda node: isinstance(node, eqx.Module))
-    return any(
-        not type(node).__module__.startswith("jaxbandits.")
-        or _has_users_class(list(vars(node).values()))
-        for node in nodes
-        if isinstance(node, eqx.Module)
-    )
-
-
-def _first_round(job: Any) -> str:
-    """The program of one round, which changes with a user's formula and any constant it reads."""
-
-    @eqx.filter_jit
-    def first_round(policy: Any, arms: Any, key: Any) -> Any:
-        setting = run.Setting.of(policy, arms)
-        return run.play_round(setting, run.begin(setting, key, min(job.horizon, 2**31 - 1)))
-
-    policy, arms = (cells_of(tree, np.array(0)) for tree in (job.policy, job.arms))
-    return first_round.lower(policy, arms, (word(0), word(0))).as_text()  # type: ignore[attr-defined]
+        with at(label):
+            if (
+                job.survey.digest
+            ):  # it changes with a user's formula, and any constant that it reads
+                yield f"code of {label}", job.survey.digest

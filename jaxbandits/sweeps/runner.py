@@ -2,28 +2,26 @@
 
 import contextlib
 import dataclasses
-import threading
-import time
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import jax
 import numpy as np
 import xarray as xr
 
-from ..engine.driver import Report, in_threads, player, threads_for
-from ..engine.progress import reporting
-from ..engine.tiles import Tiling
+from ..engine.executor import Task, execute
+from ..engine.progress import Progress, reporting
+from ..engine.simulation import require_valid_arms
 from . import hosts
 from .dataset import grid_of
 from .folder import Folder
-from .journal import Journal, is_due
+from .journal import FLIGHT_FORMAT, Journal
 from .plan import Part, Plan
 from .provenance import differences, environment, origin
 
 
-def run(plan: Plan, folder: Folder, progress: bool | Report) -> xr.Dataset | None:
+def run(plan: Plan, folder: Folder, progress: bool | Progress) -> xr.Dataset | None:
     """Finish the sweep. Only the leading process gets its results."""
     results = None
     with contextlib.ExitStack() as stack:
@@ -83,9 +81,9 @@ def _prepare(folder: Folder, stored: xr.Dataset | None, fresh: xr.Dataset) -> No
     return folder.begin(stored.assign_attrs(attrs))
 
 
-def _play_share(plan: Plan, folder: Folder, grid: xr.Dataset, progress: bool | Report) -> None:
+def _play_share(plan: Plan, folder: Folder, grid: xr.Dataset, progress: bool | Progress) -> None:
     """The processes take whole tiles in turn, so none needs to know what the others have done."""
-    here, widths = str(environment()), grid["tile_width"].values.ravel()
+    here, widths = f"{FLIGHT_FORMAT} {environment()}", grid["tile_width"].values.ravel()
     to_do, turn = ~folder.done(grid), 0
     for part in plan.parts:
         tiles = turn + np.arange(part.job.size) // widths[part.cells[0]]
@@ -99,54 +97,24 @@ def _play_share(plan: Plan, folder: Folder, grid: xr.Dataset, progress: bool | R
     ]
     rounds = sum(int(to_do[part.cells].sum()) * part.job.horizon for part in plan.parts)
     t = grid["t"].values  # as stored, in case a release has changed the default
-    with reporting(progress, rounds) as report:
+    journals: list[Journal] = []
+
+    def tasks() -> Iterator[Task]:
         for label, cells, job in plan.parts:
             if to_do[cells].any():
                 part = Part(label, cells, dataclasses.replace(job, save_at=t[t <= job.horizon]))
-                tiling = plan.tiling(part, int(widths[part.cells[0]]))
-                journal = Journal(folder, grid.attrs["token"], part, here)
-                _play(part, tiling, to_do[part.cells].ravel(), flights, journal, report)
+                journals.append(Journal(folder, grid.attrs["token"], part, here))
+                tiling = plan.tiling(part, int(widths[cells[0]]))
+                yield journals[-1].task(tiling, to_do[cells].ravel(), flights)
 
-
-def _play(
-    part: Part,
-    tiling: Tiling,
-    to_do: np.ndarray,
-    flights: list[tuple[np.ndarray, np.ndarray]],
-    journal: Journal,
-    report: Report,
-) -> None:
-    job, resumed = part.job, []
-    for cells, runs in flights:
-        lanes = np.searchsorted(part.cells, cells) * job.runs + runs
-        if cells[0] in part.cells and len(lanes) <= tiling.lanes and to_do[lanes].all():
-            resumed.append(lanes)
-            to_do[lanes] = False
-    rest, play = np.flatnonzero(to_do), player(job, tiling)
-    batches = resumed + [rest[n : n + tiling.lanes] for n in range(0, len(rest), tiling.lanes)]
-
-    def work(index: int, cancelled: threading.Event) -> None:
-        lanes, has_file = batches[index], index < len(resumed)
-        start = journal.restore_flight(lanes, next(play(lanes, None))) if has_file else None
-        t, saved_at = 0, time.monotonic()
-        for flight in play(lanes, start):
-            if flight.t == job.horizon:
-                if (flight.outcome.pulls.sum(axis=-1) != job.horizon).any():
-                    raise ValueError(
-                        f"{part.label} chose no valid arm in some round: an index was NaN, "
-                        f"or the arm was outside 0 to {job.arms.n_arms - 1}"
-                    )
-                journal.land(lanes, flight.outcome, had_file=has_file)
-            elif is_due(saved_at):
-                journal.save_flight(lanes, flight)
-                has_file, saved_at = True, time.monotonic()
-            journal.flush(only_if_due=True)
-            report((flight.t - t) * len(lanes))
-            t = flight.t
-            if cancelled.is_set():
-                return
-
-    try:
-        in_threads(work, range(len(batches)), threads_for(tiling))
-    finally:
-        journal.flush()
+    with reporting(progress, rounds) as report, contextlib.closing(execute(tasks())) as blocks:
+        try:
+            for block in blocks:
+                journal = block.task.tag
+                if block.finished:
+                    require_valid_arms(block.task.job, block.report, journal.part.label)
+                journal.keep(block)
+                report(block.rounds)
+        finally:
+            for journal in journals:
+                journal.flush()

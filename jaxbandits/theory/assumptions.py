@@ -5,13 +5,13 @@ import inspect
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from ..arms.base import Arms, require_arms
+from ..numerics import programs
 from ..parameters import Constraint, Domain, as_floats, check, is_traced, is_valid, map_cells
 
 COUNT = Domain(1, whole=True)
@@ -26,7 +26,7 @@ def statement(
     """Compile a formula, and hand it the named arguments as float arrays inside their domains."""
 
     def decorate(function: Callable[_Arguments, _Value]) -> Callable[_Arguments, _Value]:
-        signature, compiled = inspect.signature(function), eqx.filter_jit(function)
+        signature, compiled = inspect.signature(function), programs.jit(function)
 
         @functools.wraps(function)
         def checked(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Value:

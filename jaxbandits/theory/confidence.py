@@ -2,7 +2,6 @@
 
 from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,6 +10,7 @@ from jaxtyping import Array, Float
 from ..arms.base import Arms
 from ..arms.quadrature import Atoms
 from ..models.base import Model, Solution, require_model
+from ..numerics import programs
 from ..parameters import Constraint, Domain, as_floats, is_traced, is_valid
 from .divergences import Query, checked_query, in_tiles, reported
 
@@ -68,7 +68,7 @@ def _counts(at: Any, size: int) -> np.ndarray:
     return counts.astype(np.int64)
 
 
-@eqx.filter_jit
+@programs.jit
 def _intervals(query: Query, model: Model, counts: Array) -> tuple[Solution, Solution]:
     def sequence(query: Query, model: Model) -> tuple[Solution, Solution]:
         valid = is_valid(model, query.conditions(_NAME, model)) & _CHANCES.contains(query.argument)

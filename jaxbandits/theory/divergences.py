@@ -16,6 +16,7 @@ from ..arms.moments import over_laws
 from ..arms.quadrature import UNRESOLVED, Atoms
 from ..models.base import Model, Solution, require_model
 from ..models.nonparametric import Nonparametric
+from ..numerics import programs
 from ..numerics.backend import on_cpu
 from ..parameters import (
     Constraint,
@@ -181,7 +182,7 @@ def _solve(
     return _solve_all(name, query, model, whole)
 
 
-@eqx.filter_jit
+@programs.jit
 def _solve_all(name: str, query: Query, model: Model, whole: bool) -> Solution:
     def one(query: Query, model: Model) -> Solution:
         weights = jnp.broadcast_to(query.weights / query.weights.max(), query.values.shape)

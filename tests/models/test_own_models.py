@@ -9,7 +9,6 @@ from scipy import optimize, special
 
 import jaxbandits as jb
 from jaxbandits import models
-from jaxbandits.numerics.tally import Tally
 from tests import plain_klinf
 
 
@@ -102,8 +101,7 @@ def test_a_subclass_loses_the_shortcuts_of_what_it_overrides():
     model = Flipped()
     summary = model.record_block(model.empty(1), jnp.int32(0), jnp.array([0.0, 0, 1, 0]), 3)
     assert (summary.pulls, summary.total.value) == (3, 2)
-    with pytest.raises(NotImplementedError, match="needs a one-parameter model"):
-        model.from_tally(Tally.empty(1))
+    assert not model.summary_is_tally and Steeper().summary_is_tally
     np.testing.assert_allclose(ends(Steeper(), 0.0, 2.0), [-1, 1], 1e-6)
 
 

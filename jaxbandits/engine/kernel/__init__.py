@@ -75,7 +75,9 @@ def advance(
         inputs, outputs = references[: n_fixed + n_lane], references[n_fixed + n_lane :]
         loaded = [
             _load(reference, aval, None if position < n_fixed else number)
-            for position, (reference, aval) in enumerate(zip(inputs, program.in_avals, strict=False))
+            for position, (reference, aval) in enumerate(
+                zip(inputs, program.in_avals, strict=False)
+            )
         ]
         constant = loaded[: -len(carried)]
 
