@@ -70,7 +70,7 @@ class Family(Arms, Sampler):
         return self._moment_of(law._replace(values=law.values - self.means), jnp.array(2.0))
 
     def _atoms(self) -> Atoms:
-        return quantile_rule(lambda u: _widened(self).quantile(u), self.means)
+        return quantile_rule(self)
 
     def _moment_of(self, law: Atoms, order: Array) -> Array:
         by_quantiles = type(self)._atoms is Family._atoms
@@ -197,10 +197,6 @@ def _map_parameters(function: Callable[[Array, int], Array], family: Any) -> Any
         for leaf, spec in zip(leaves, leaf_specs(family), strict=True)
     )
     return jax.tree.unflatten(structure, changed)
-
-
-def _widened(family: Family) -> Family:
-    return jax.tree.map(lambda x: x.astype(float) if eqx.is_inexact_array(x) else x, family)
 
 
 def _for_all_arms(formula: Callable[[Any], Any], name: str) -> Callable[[Family], Any]:

@@ -6,8 +6,9 @@ sides, and reaches tail probabilities of about 1e-30.
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -77,11 +78,28 @@ UNRESOLVED = (
 )
 
 
-def quantile_rule(quantile: Callable[[Array], Array], mean: Array) -> Atoms:
-    """A law by its quantiles, which are asked for in float64. NaN if they miss the `mean`."""
-    with jax.enable_x64(True):
-        values = jax.vmap(quantile)(jnp.asarray(1 / (1 + np.exp(-_LOGITS)))).astype(mean.dtype)
-    values, weights = Atoms.normalised(values, _WIDTHS / np.cosh(_LOGITS / 2) ** 2)
+def quantile_rule(arm: Any) -> Atoms:
+    """The law of one arm from its `quantile`. The weights are NaN if they miss its `means`.
+
+    A parameter that moves a jump or a kink of the quantiles gets NaN slopes, as fixed nodes
+    cannot see that move. The slope of the mean gives it away.
+    """
+    numbers, rest = eqx.partition(arm, eqx.is_inexact_array)
+    weights = Atoms.normalised(_LOGITS, _WIDTHS / np.cosh(_LOGITS / 2) ** 2).weights
+
+    def quantiles_and_mean(numbers: Any) -> tuple[Array, Array]:
+        mean = eqx.combine(numbers, rest).means
+        with jax.enable_x64(True):  # in float32, u would stop 6e-8 short of 1
+            wide = eqx.combine(jax.tree.map(lambda x: x.astype(float), numbers), rest)
+            values = jax.vmap(wide.quantile)(jnp.asarray(1 / (1 + np.exp(-_LOGITS))))
+            return values.astype(mean.dtype), mean
+
+    def guarded(number: Array, of_values: Array, of_mean: Array) -> Array:
+        miss, size = (jnp.tensordot(weights, s, 1) for s in (of_values, jnp.abs(of_values)))
+        return _slope_only_if(number, jnp.abs(miss - of_mean) <= 1e-3 * size)
+
+    slopes = jax.jacfwd(quantiles_and_mean)(jax.lax.stop_gradient(numbers))
+    values, mean = quantiles_and_mean(jax.tree.map(guarded, numbers, *slopes))
     # A jump between nodes gives one side too much weight, and the exact mean says how much.
     centred = values - mean
     miss, spread = jnp.sum(weights * centred), jnp.sum(weights * jnp.abs(centred))
@@ -89,6 +107,14 @@ def quantile_rule(quantile: Callable[[Array], Array], mean: Array) -> Atoms:
     agrees = jnp.abs(miss) <= 0.02 * spread + 1e-6 * jnp.abs(mean)
     weights *= jnp.where(agrees, 1 - tilt * jnp.sign(centred), jnp.nan)
     return Atoms.normalised(values, weights)
+
+
+@jax.custom_jvp
+def _slope_only_if(number: Array, right: Array) -> Array:
+    return number
+
+
+_slope_only_if.defjvps(lambda change, _, __, right: change * jnp.where(right, 1, jnp.nan), None)
 
 
 def moment_by_quantiles(law: Atoms, order: Array) -> Array:

@@ -135,3 +135,9 @@ def test_instances_of_empirical_and_mixed_arms_keep_their_own_rewards():
 def test_gaps_of_tied_arms_have_a_finite_gradient():
     gradient = jax.grad(lambda p: jb.Bernoulli(p).gaps[2])(jnp.array([0.5, 0.5, 0.1]))
     assert gradient.tolist() == [0.5, 0.5, -1]
+
+
+def test_the_gradient_of_regret_survives_long_horizons():
+    regret = jax.value_and_grad(lambda p: jb.Bernoulli(p).regret(jnp.array([1e12, 8])))
+    value, gradient = regret(jnp.array([0.75, 0.5]))
+    assert value == 2 and gradient.tolist() == [8, -8]

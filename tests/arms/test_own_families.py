@@ -125,6 +125,10 @@ def test_quantiles_give_moments_and_their_gradients():
     np.testing.assert_allclose(
         variance, (expected[1, 1] - expected[0, 1] ** 2) * np.array([1, 2]), 1e-4
     )
+    by_p, by_mu = jax.jit(jax.grad(lambda *x: jb.moment(KnownRevenue(*x), 2)[0], (0, 1)))(
+        [0.1], 0.3
+    )
+    assert np.isnan(by_p) and by_mu == pytest.approx(2 * expected[1, 1], 1e-4)  # p moves a kink
     np.testing.assert_allclose(jb.moment(Tail([1.5, 2, 4]), 2), [np.inf, np.inf, 2], 1e-4)
     with pytest.raises(NotImplementedError, match="too heavy to integrate"):
         jb.moment(Tail([1.5, 2, 2.1]), 2)

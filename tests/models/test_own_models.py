@@ -119,3 +119,11 @@ def test_lower_ends_from_bins():
     np.testing.assert_allclose(lower(models.Bounded(-1, 3)), bounded, 1e-4)
     heavy = -plain_klinf.moment_upper(weights, -rewards[None], rewards[None] ** 2, level, 1)
     np.testing.assert_allclose(lower(models.MomentBound(1, 1)), heavy, 1e-4)
+
+
+def test_what_each_model_assumes():
+    kinds = [models.Bernoulli(), models.Bounded(), models.Bounded(0, 2), models.Gaussian()]
+    assert [model.assumes_unit_range for model in kinds] == [True, True, False, False]
+    assert [model.assumes_only_a_range for model in kinds] == [True, True, True, False]
+    lows = [[domain.low for domain in model.prior_domains()] for model in kinds]
+    assert lows == [[0, 0], [], [], [-np.inf, 0]]
