@@ -1,8 +1,12 @@
+import gzip
+import sys
+
 import numpy as np
+import pandas as pd
 import pytest
 
 import jaxbandits as jb
-from jaxbandits.files import delimited
+from jaxbandits.files import sources
 from jaxbandits.files.tables import read_instances
 from tests.support import ROOT
 
@@ -10,6 +14,9 @@ DATA = ROOT.parent / "shared" / "data"
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the real data files are absent")
 REWARDS = {"arm": "arm", "reward": "yield"}
 COUNTS = {"arm": "arm", "successes": "wins", "trials": "n"}
+WIDE = {"wide": True, "arm": None, "reward": None}
+TESTS = COUNTS | {"instance": "t"}
+ADVERTS = "arm,n,wins\nA,40,\nA,60,2\nB,50,3\nB,50,\n"
 
 
 @pytest.fixture
@@ -37,6 +44,16 @@ def read(tmp_path):
         ('Trial, by "arm\n\n,,\n,arm,yield\n,NA,1.5\n,,\n\n,Né,-2\n,NA,1200.25\n,,\n', {}),
         (' arm , "yield" \n NA , 1.5\n"Né" , -2 \nNA\xa0,1200.25,\n', {}),
         ('arm,yield,note\nNA,1.5,"two\nlines"\narm,yield,note\nNé,-2\nNA,1200.25,6" deep\n', {}),
+        ("arm§yield\nNA§1.5\nNé§-2\nNA§1200.25\n", {"sep": "§"}),
+        ('arm,yield\nNA,$1.50\nNé,($2)\nNA\u200b,"$1,200.25"\n', {}),
+        ("arm;yield\nNA;1,5 €\nNé;-2 €\nNA;1.200,25\xa0€\n", {}),
+        ("arm,yield\nNA,150%\nNé,-200 %\nNA,120025%\n", {}),
+        ("arm yield   note\nNA  1.5     dry\nNé  -2\nNA  1200.25 wet\n", {}),
+        ('arm,yield,"a\nnote"\nNA,1.5,"dry\nthen, wet"\nNé,-2\nNA,1200.25\n', {}),
+        ("arm,yield\nNA,1.5\nNé,\nNé,-2\nNA,NA\nNA,1200.25\n", {"missing": "skip"}),
+        ("NA\tNé\n1.5\t-2\n1200.25\t\n", WIDE | {"missing": "skip"}),
+        ("Yields, in kg\n\n,NA,Né\n0,1.5,-2\n1,1200.25,\n", WIDE | {"missing": "skip"}),
+        ("day;NA;Né\nMon;1,5;-2\nTue;1200,25\n", WIDE | {"arm": "NA,Né", "missing": "skip"}),
         ("arm:yield\nNA:1.5\nNé:-2\nNA:1200.25\n", {"sep": ":"}),
         ("arm\tyield\nNA\t1.5\nNé\t-2\nNA\t1200.25\n", {"sep": "\\t"}),
         ("arm,yield\nNA,1.5\nNé,-2\nNA,1200.25\n".encode("cp1252"), {"encoding": "cp1252"}),
@@ -44,7 +61,7 @@ def read(tmp_path):
     ],
 )
 def test_every_way_of_saving_gives_the_same_arms(read, text, options):
-    (group,) = read(text, **REWARDS, **options)
+    (group,) = read(text, **REWARDS | options)
     assert group.arm_names == (("NA", "Né"),)
     assert isinstance(group.arms, jb.Empirical)
     assert group.arms.pool.tolist() == [1.5, 1200.25, -2]
@@ -71,7 +88,7 @@ def test_instances_are_grouped_by_size_and_keep_distinct_numbers(read):
 
 
 def test_an_instance_with_one_arm_is_pointed_out(read):
-    with pytest.warns(UserWarning, match="1 of 2 instances .* test 'NaN'"):
+    with pytest.warns(UserWarning, match="1 of 2 instances .* first is 'NaN'"):
         read("test,arm,wins,n\nNaN,a,1,2\n0,b,1,2\n0,c,1,2\n", instance="test", **COUNTS)
 
 
@@ -102,10 +119,48 @@ def test_the_decimal_option_settles_an_ambiguous_number(read, decimal, value):
         ("arm,yield\nDrug,1\ndrug,0\n", REWARDS, "line 3.*'drug' and 'Drug' differ only"),
         ("arm,yield\nDrug,1\nDrug.,0\n", REWARDS, "differ only"),
         ("arm,yield\na,1\nb,2\nTotal,3\n", REWARDS, "line 4.*totals"),
+        ("arm,wins,n\nA,30,1000\nB,50,1000\nOverall,80,2000\n", COUNTS, "line 4.*--no-totals"),
+        ("arm,wins,n\n合计,80,2000\nA,30,1000\nB,50,1000\n", COUNTS, "line 2.*totals"),
+        ("arm,wins,n\n∑,8,20\nA,3,10\nB,5,10\n∑,8,20\n", COUNTS, "line 2.*totals"),
+        ("arm,wins,n\nA,1,4\nB,2,4\n∑,3,8\nA,3,5\nB,1,5\n∑,4,10\n", COUNTS, "line 4.*totals"),
+        ("arm,wins,n\nA,1,4\nA,2,4\n∑A,3,8\nB,3,5\nB,1,5\n∑B,4,10\n", COUNTS, "line 4.*totals"),
+        ("t,arm,wins,n\nx,A,1,4\nx,B,1,5\ny,A,3,7\ny,B,5,9\ny,∑,8,16\n", TESTS, "line 6.*totals"),
+        ("t,arm,wins,n\nx,A,1,4\nx,B,1,5\ny,A,3,7\ny,B,5,9\n∑,∑,10,25\n", TESTS, "line 6.*totals"),
+        ("arm,yield\nA,1\nA,0\nB,1\nB,1\nGesamt,3\n", REWARDS, "line 6.*totals"),
+        ("arm,yield\nA,1.5\nA,2\nB,3\nB,4\nMoyenne,2.63\n", REWARDS, "line 6.*totals"),
+        ("arm,yield\nA,1.5\nA,2\n∑A,3.5\nB,3\nB,4\n∑B,7\n", REWARDS, "line 4.*totals"),
+        ("arm,yield\nA,1\nA,2\nB,3\nB,4\nSumme,10\nMittel,2.5\n", REWARDS, "line 6.*totals"),
+        ("A,B\n1,0\n1,1\n0,0\n2,1\n", WIDE, "line 5.*totals"),
+        ("A,B,Both\n1,0,1\n1,1,2\n0,0,0\n", WIDE, "column 'Both'.*totals"),
+        ("id,A,B\n1,0,1\n2,1,1\n3,0,0\n4,1,0\n5,0,0\n", WIDE, "'id'.*number the rows.*--arm"),
+        ("day,A,B\nMon,0,1\nTue,1,1\n", WIDE, "line 2, column 'day'.*--arm"),
+        ("0,1,0\n1,1,0\n", WIDE, "a name of its own for each arm"),
+        ("A,B\n1,0\n,1\n", WIDE, "line 3, column 'A'.*--missing"),
+        ("Ad 1\tAd 2\n0\t1\n", {"arm": "Ad", "reward": "1"}, "are 'Ad 1', 'Ad 2'; .*--wide"),
+        ("Ad 1,Ad 2,Ad 3\n0,1,0\n", {"arm": "Ad", "reward": "x"}, "are 'Ad 1', 'Ad 2', 'Ad 3'"),
+        ("arm\tyield\nA\t1.250\nA\t980\nB\t2.100\nB\t750\n", REWARDS, "line 2.*--decimal"),
+        ('arm\tyield\nA\t1\n"Best deal\t2\nB\t3\nTV 55"\t4\n', REWARDS, "line 3.*quote"),
+        ('arm,yield,note\nA,1,dry\nA,2,"\nB,3,"\nB,5,\n', REWARDS, "line 3.*quote"),
+        ('arm,yield,note\nA,1,"a\nb"\nB,1,2,3\n', REWARDS, "line 4 has 4 cells"),
+        ('arm,yield,note\nA,1,"a\nb"\n\nB,x\n', REWARDS, "line 5, column 'yield'"),
+        ("arm,yield\nA,120.5\nA,N\nB,80\nB,T\n", REWARDS, "line 3.*'N' and '120.5'"),
+        ("arm,yield\nA,1\nA,N\nB,0\n", REWARDS, "line 3.*'N' and '1'"),
+        ("arm,yield\nA,12\nA,no\n", REWARDS, "'no' and '12'"),
+        ("arm,yield\nA,3.5%\nB,4\n", REWARDS, "'3.5%' and '4'"),
+        ("arm,yield\nA,$3\nB,€4\n", REWARDS, "not the same kind"),
+        ("arm,wins,n\na,100%,2\n", COUNTS, "whole number"),
+        ("arm  yield  year\nA    1.5    1999\nB           2001\n", REWARDS, "line 3 has fewer"),
+        ("arm yield year\nA 1.5 1999\nBcd 2001\n", REWARDS, "line 3 has fewer"),
+        ("arm,yield\n1,1\n1.0,0\n", REWARDS, "line 3.*'1.0' and '1' differ only"),
+        ("arm,yield\nA,1\nA\u200d,0\n", REWARDS, "differ only"),
+        ("arm,yield\nA,1\nSource: me\n", REWARDS | {"missing": "zero"}, "line 3.*'Source: me'"),
+        (ADVERTS, COUNTS, "line 2, column 'wins'.*--missing zero.*--missing skip"),
+        ("arm,yield\nA,1\nB,\n", REWARDS | {"missing": "skip"}, "every reward of 'B' is missing"),
+        ("arm,yield\nA,1\n", REWARDS | {"missing": "drop"}, "zero or skip"),
         ('arm,yield,note\na,1,"oops\nb,2,\nb,3,\n', REWARDS, "line 2.*unclosed quote"),
         ("arm,yield\né,1\n".encode("cp1252"), REWARDS, "not UTF-8.*--encoding"),
         ("arm,yield\na,1\n".encode("utf-16-le"), REWARDS, "not UTF-8"),
-        ("arm,yield\na,1\n", {**REWARDS, "encoding": "klingon"}, "'klingon' is unknown"),
+        ("arm,yield\na,1\n", {**REWARDS, "encoding": "klingon"}, "unknown encoding: klingon"),
         ("arm,yield\na,1\n", {**REWARDS, "sep": ";;"}, "one character"),
         ("arm,yield\na,1\n", {**REWARDS, "decimal": "x"}, "--decimal must be"),
         ("arm,yield\na,1\n", {"arm": "yield", "reward": "yield"}, "its own column"),
@@ -122,8 +177,78 @@ def test_a_bad_or_ambiguous_table_gets_a_message_that_names_the_cause(read, text
         read(text, **options)
 
 
+@pytest.mark.parametrize(
+    ("text", "options", "rates"),
+    [
+        (ADVERTS, COUNTS | {"missing": "zero"}, [0.02, 0.03]),
+        (ADVERTS, COUNTS | {"missing": "skip"}, [2 / 60, 3 / 50]),
+        ("arm,wins,n\nA,1,10\nB,3,10\nC,4,20\n", COUNTS | {"no_totals": True}, [0.1, 0.3, 0.2]),
+        ("arm,wins,n\nA,1,10\nB,1,10\n", COUNTS, [0.1, 0.1]),
+        ("arm,wins,n\nA,1,4\nA,2,6\nB,3,10\n", COUNTS, [0.3, 0.3]),
+        ("arm,yield\nA,Y\nA,n\nB,yes\n", REWARDS, [0.5, 1]),
+        ("Ad 1\tAd 2\tAd 3\n0\t1\t0\n1\t1\t0\n", WIDE, [0.5, 1, 0]),
+        ("A,B,C\n1,0,1\n0,1,1\n1,0,0\n0,0,0\n", WIDE, [0.5, 0.25, 0.5]),
+        ("A,B\n1,\n,\n1,1\n,\n", WIDE | {"missing": "zero"}, [0.5, 0.25]),
+    ],
+)
+def test_rates(read, text, options, rates):
+    (group,) = read(text, **options)
+    np.testing.assert_allclose(group.arms.p, [rates], rtol=1e-6)
+
+
+def test_a_wide_table_of_several_instances(read):
+    (group,) = read("A,t,B\n1,x,0\n0,y,0\n1,x,1\n", instance="t", **WIDE)
+    assert (group.names, group.arm_names, group.rows) == (("x", "y"), (("A", "B"),) * 2, 3)
+    assert group.arms.p.tolist() == [[1, 0.5], [0, 0]]
+
+
+def test_numbers_may_name_the_columns_and_get_a_warning(read):
+    with pytest.warns(UserWarning, match="0, 1 are read as the arms' names"):
+        (group,) = read("0,1\n0,1\n1,1\n", **WIDE)
+    assert group.arms.p.tolist() == [[0.5, 1]]
+
+
+def test_one_of_many_instances_may_add_up_by_chance(read):
+    rows = "".join(f"{t},A,1\n{t},B,2\n{t},C,{3 + t}\n" for t in range(5))
+    (group,) = read(f"t,arm,yield\n{rows}", instance="t", **REWARDS)
+    assert group.arms.means[0].tolist() == [1, 2, 3]
+
+
+def test_an_arm_that_is_only_named_total_is_read_with_a_warning(read):
+    with pytest.warns(UserWarning, match="line 4: 'Total'"):
+        (group,) = read("arm,wins,n\nA,1,4\nB,2,4\nTotal,1,8\n", **COUNTS)
+    assert group.arms.p.tolist() == [[0.25, 0.5, 0.125]]
+
+
+@pytest.mark.parametrize("name", ["a.xlsx", "a.parquet", "a.csv.gz", "a.zip", "a.CSV.XZ"])
+def test_other_formats(tmp_path, name):
+    table = pd.DataFrame({"arm": ["NA", "b, c", "NA"], "yield": [1.125, 980, 2]}).set_index("arm")
+    writers = {"a.xlsx": table.to_excel, "a.parquet": table.to_parquet}
+    writers.get(name, table.to_csv)(tmp_path / name)
+    (group,) = read_instances(tmp_path / name, **REWARDS)
+    assert (group.arm_names, group.arms.pool.tolist()) == ((("NA", "b, c"),), [1.125, 2, 980])
+
+    (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:30])
+    with pytest.raises(ValueError, match=f"{name}: cannot read it"):
+        read_instances(tmp_path / name, **REWARDS)
+
+
+def test_a_missing_package_is_named_by_its_extra(tmp_path, monkeypatch):
+    pd.DataFrame({"arm": ["a"], "yield": [1]}).to_excel(tmp_path / "a.xlsx")
+    monkeypatch.setitem(sys.modules, "openpyxl", None)
+    with pytest.raises(ValueError, match=r"pip install 'jaxbandits\[excel\]'"):
+        read_instances(tmp_path / "a.xlsx", **REWARDS)
+
+
+def test_the_limit_is_on_the_text_and_not_the_compressed_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(sources, "MAX_CHARACTERS", 1000)
+    (tmp_path / "a.gz").write_bytes(gzip.compress(b"arm,yield\n" + b"a,1\n" * 1000))
+    with pytest.raises(ValueError, match="limit is 1,000"):
+        read_instances(tmp_path / "a.gz", **REWARDS)
+
+
 def test_a_file_past_the_limit_is_refused(read, monkeypatch):
-    monkeypatch.setattr(delimited, "MAX_CHARACTERS", 12)
+    monkeypatch.setattr(sources, "MAX_CHARACTERS", 12)
     with pytest.raises(ValueError, match="limit is 12"):
         read("arm,yield\na,1\n", **REWARDS)
 
