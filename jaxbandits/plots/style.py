@@ -3,7 +3,8 @@
 from typing import Any
 
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+
+from .fonts import LetteredFigure
 
 # Okabe and Ito's colours, which stay distinct to colour-blind readers, less the faint yellow.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#666666")
@@ -14,7 +15,7 @@ BAND_ALPHA = 0.2
 
 def new_panels(count: int, size: tuple[float, float]) -> list[Axes]:
     """Axes side by side, on a figure of this size in inches."""
-    figure = Figure(figsize=size, layout="constrained")
+    figure = LetteredFigure(figsize=size, layout="constrained")
     panels = list(figure.subplots(1, count, squeeze=False)[0])
     for ax in panels:
         ax.spines[["top", "right"]].set_visible(False)
