@@ -13,6 +13,7 @@ import optax
 
 import jaxbandits as jb
 from jaxbandits.cli.errors import one_line_errors
+from jaxbandits.cli.notices import print_read
 from jaxbandits.files.output import require_writable
 from jaxbandits.files.tables import read_instances
 
@@ -24,7 +25,9 @@ COLUMNS = {"instance": "test", "arm": "headline", "successes": "clicks", "trials
 def click_rates(data: Path | None, tests: int, rng: np.random.Generator) -> list[np.ndarray]:
     """A [tests, headlines] array for each number of headlines."""
     if data is not None:
-        return [np.asarray(group.arms.means) for group in read_instances(data, **COLUMNS)]
+        groups = read_instances(data, **COLUMNS)
+        print_read(groups)
+        return [np.asarray(group.arms.means) for group in groups]
     return [0.013 * np.exp(rng.normal(0, 0.5, (tests, 1)) + rng.normal(0, 0.3, (tests, 4)))]
 
 

@@ -4,6 +4,8 @@ So that `--help` is instant, no module here imports JAX, pandas or matplotlib un
 """
 
 import importlib
+import io
+import sys
 from typing import Any
 
 import click
@@ -32,6 +34,8 @@ class _Commands(click.Group):
         return getattr(importlib.import_module(f".{_MODULES[name]}", __name__), name)
 
     def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # a console may lack the letters of a name
+            sys.stdout.reconfigure(errors="backslashreplace")
         with one_line_errors(), compilation_cache(), rare_garbage_collection():
             return super().invoke(ctx)
 

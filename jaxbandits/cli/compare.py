@@ -1,5 +1,6 @@
 """`jaxbandits compare`."""
 
+import contextlib
 import math
 import sys
 from pathlib import Path
@@ -9,12 +10,12 @@ import click
 
 from ..files import output
 from . import inputs
-from .table import decimals_for, print_table
+from .table import counted, decimals_for, print_table
 
 if TYPE_CHECKING:
     from ..engine.job import Job
-    from ..files.tables import InstanceGroup
     from .comparison import Average
+    from .problem import Problem
 
 DEFAULT_POLICIES = {
     "step": ("ExploreThenCommit", "EpsilonGreedy", "UCB", "KLUCB", "IMED", "Thompson"),
@@ -22,7 +23,7 @@ DEFAULT_POLICIES = {
 }
 DEFAULT_RUNS = 1000  # shared among the instances
 MAX_POLICIES = 100
-_ARMS_LISTED = 12
+_NEED_A_RANGE = ("KLUCB", "IMED", "Thompson")  # under their default model
 
 
 @click.command()
@@ -50,7 +51,7 @@ _ARMS_LISTED = 12
 )
 @inputs.out_option
 def compare(
-    groups: "list[InstanceGroup]",
+    problem: "Problem",
     texts: tuple[str, ...],
     horizon: int,
     runs: int | None,
@@ -64,6 +65,7 @@ def compare(
 
     \b
       jaxbandits compare --means 0.9,0.6
+      jaxbandits compare --arms "Gaussian([1, 0])" --policy "KLUCB(Gaussian)"
       jaxbandits compare --data trial.csv --arm treatment --reward improved
       jaxbandits compare --data tests.csv --instance test --arm headline \\
                          --successes clicks --trials impressions
@@ -73,18 +75,23 @@ def compare(
     if len(texts) > MAX_POLICIES:
         raise ValueError(f"that is {len(texts)} policies, and the limit is {MAX_POLICIES}")
     output.require_writable(out)
-    instances = sum(len(group.numbers) for group in groups)
-    runs = runs or max(2, math.ceil(DEFAULT_RUNS / instances))
-    policies = inputs.load_policies(texts or DEFAULT_POLICIES[method], groups)
+    runs = runs or max(2, math.ceil(DEFAULT_RUNS / problem.instances))
+    groups, policies = (
+        problem.groups,
+        problem.policies(texts, [] if texts else _defaults(problem, method)),
+    )
     jobs = comparison.plan(policies, groups, horizon=horizon, runs=runs, key=seed, method=method)
-    setting = _describe(groups, instances, runs)
-    click.echo(f"{setting} of {_counted(horizon, 'round')}, seed {seed}.")
-    _list_arms(groups, instances)
+    setting = _describe(problem, runs)
+    click.echo(f"{setting} of {counted(horizon, 'round')}, seed {seed}.")
+    problem.announce()
 
     results = _play(jobs)
     ranked = dict(sorted(results.items(), key=lambda item: item[1].mean[-1]))
     _print_ranking(ranked)
-    bound = comparison.applicable_bound(list(policies.values()), groups, horizon)
+    bound = None
+    with contextlib.suppress(NotImplementedError):  # a family that does not give its law
+        if problem.bounded:
+            bound = comparison.applicable_bound(list(policies.values()), groups, horizon)
     if bound is not None:
         reached = bound * math.log(horizon)
         click.echo(f"Asymptotic lower bound: {bound:.5g} log T = {reached:.5g}.")
@@ -93,25 +100,25 @@ def compare(
     click.echo(f"Wrote {', '.join(files)} in {click.format_filename(out)}.")
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+def _defaults(problem: "Problem", method: str) -> list[str]:
+    texts = DEFAULT_POLICIES[method]
+    left_out = [text for text in texts if text in _NEED_A_RANGE and not problem.bounded]
+    if left_out:
+        click.echo(
+            f"The rewards have no known bounds, so {', '.join(left_out)} are left out. Give each a "
+            'model, as in --policy "KLUCB(Gaussian(std=1))" or "KLUCB(MomentBound(7, 0.7))".'
+        )
+    return [text for text in texts if text not in left_out]
 
 
-def _describe(groups: "list[InstanceGroup]", instances: int, runs: int) -> str:
-    fewest, most = groups[0].arms.n_arms, groups[-1].arms.n_arms
-    kind = "Bernoulli" if type(groups[0].arms).__name__ == "Bernoulli" else "empirical"
-    arms = (f"{fewest} to " if fewest < most else "") + _counted(most, f"{kind} arm")
-    if instances == 1:
-        return f"{arms}, {_counted(runs, 'run')}"
-    return f"Mean over {instances:,} instances of {arms}, each with {_counted(runs, 'run')}"
-
-
-def _list_arms(groups: "list[InstanceGroup]", instances: int) -> None:
-    """Show what was read, so that a wrong column is noticed."""
-    names = groups[0].arm_names[0]
-    if instances == 1 and len(names) <= _ARMS_LISTED:
-        means = zip(names, groups[0].arms.means.tolist()[0], strict=True)
-        click.echo(f"Means: {', '.join(f'{name!r} {mean:.4g}' for name, mean in means)}.")
+def _describe(problem: "Problem", runs: int) -> str:
+    fewest, most = problem.given[0].arms.n_arms, problem.given[-1].arms.n_arms
+    family = type(problem.given[0].arms).__name__
+    kind = {"Empirical": "empirical", "Concatenation": "mixed"}.get(family, family)
+    arms = (f"{fewest} to " if fewest < most else "") + counted(most, f"{kind} arm")
+    if problem.instances == 1:
+        return f"{arms}, {counted(runs, 'run')}"
+    return f"Mean over {problem.instances:,} instances of {arms}, each with {counted(runs, 'run')}"
 
 
 def _play(jobs: "dict[str, list[Job]]") -> "dict[str, Average]":

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from .inputs import Count, arms_options, horizon_option, load_policies, out_option, seed_option
+from .inputs import Count, arms_options, horizon_option, out_option, seed_option
 from .table import decimals_for, print_table
 
 if TYPE_CHECKING:
-    from ..files.tables import InstanceGroup
     from ..gradients.sensitivities import Row
     from ..policies.base import Policy
+    from .problem import Problem
 
 _RUNS = 10_000  # over all instances
 
@@ -20,10 +20,8 @@ policy_option = click.option(
     "--policy",
     "texts",
     multiple=True,
-    default=["UCB"],
-    show_default=True,
     metavar="TEXT",
-    help='A policy, such as UCB or "SoftElim(0.5)". Repeat it for more.',
+    help='A policy, such as UCB or "SoftElim(0.5)". Repeat it for more.  [default: UCB]',
 )
 smoothing_option = click.option(
     "--smoothing",
@@ -45,7 +43,7 @@ smoothing_option = click.option(
 @seed_option
 @out_option
 def sensitivity(
-    groups: "list[InstanceGroup]",
+    problem: "Problem",
     texts: tuple[str, ...],
     horizon: int,
     runs: int | None,
@@ -55,20 +53,21 @@ def sensitivity(
 ) -> None:
     """Show how regret changes with each parameter.
 
-    The gradients are by the policy's parameters and the arms' means, of the regret averaged over
+    The gradients are by the parameters of the policy and of the arms, of the regret averaged over
     the instances. It writes summary.csv and sensitivity.png.
     """
     from ..files.output import csv_bytes, figure_bytes, require_writable, write_files
     from ..gradients.sensitivities import table
     from ..plots.gradients import sensitivities
 
-    policies = load_policies(texts, groups)
+    policies = problem.policies(texts, ["UCB"])
     require_writable(out)
-    runs = runs or max(10, math.ceil(_RUNS / sum(len(group.names) for group in groups)))
+    runs = runs or max(10, math.ceil(_RUNS / problem.instances))
+    problem.announce()
     records, found = [], {}
     for text, policy in policies.items():
         settings = {"horizon": horizon, "runs": runs, "smoothing": smoothing}
-        regret, stderr, found[text] = _over_groups(policy, groups, seed, settings)
+        regret, stderr, found[text] = _over_groups(policy, problem, seed, settings)
         click.echo(f"{text}: {table(regret, stderr, found[text], smoothing)}\n")
         records += [
             {"policy": text, "regret": regret, "regret_stderr": stderr, **row._asdict()}
@@ -80,28 +79,29 @@ def sensitivity(
 
 
 def _over_groups(
-    policy: "Policy", groups: "list[InstanceGroup]", seed: int, settings: Any
+    policy: "Policy", problem: "Problem", seed: int, settings: Any
 ) -> "tuple[float, float, list[Row]]":
     """The regret over all instances, its standard error, and the rows under the table's names."""
-    from ..gradients.sensitivities import sensitivity
+    import numpy as np
 
-    instances = sum(len(group.names) for group in groups)
+    from ..arms.discrete import Bernoulli
+    from ..gradients.sensitivities import sensitivity
+    from .labels import arm_labels
+
     regret, stderr, of_arms = 0.0, 0.0, []
     of_policy: dict[str, list[Row]] = {}
-    for number, group in enumerate(groups):
+    for number, group in enumerate(problem.groups):
         found = sensitivity(policy, group.arms, key=number * 2**32 + seed, **settings)
-        share = len(group.names) / instances
+        share = len(group.names) / problem.instances
         regret += share * float(found.regret)
         stderr = math.hypot(stderr, share * float(found.stderr))
-        labels = (
-            f"mean of {arm}" + (f" in {instance}" if instance else "")
-            for instance, arms in zip(group.names, group.arm_names, strict=True)
-            for arm in arms
-        )
+        labels, rates = arm_labels(group), np.asarray(problem.given[number].arms.means).flat
         for row in found.rows():
             row = row._replace(gradient=share * row.gradient, stderr=share * row.stderr)
             if row.parameter.startswith("arms."):
-                of_arms.append(row._replace(parameter=next(labels)))
+                if problem.minimize and isinstance(group.arms, Bernoulli):  # it was played as 1 - p
+                    row = row._replace(value=float(str(next(rates))), gradient=-row.gradient)
+                of_arms.append(row._replace(parameter=labels.get(row.parameter, row.parameter)))
             else:
                 of_policy.setdefault(row.parameter, []).append(row)
     return regret, stderr, [*map(_added, of_policy.values()), *of_arms]
@@ -137,7 +137,7 @@ def _added(rows: "list[Row]") -> "Row":
 @seed_option
 @out_option
 def tune(
-    groups: "list[InstanceGroup]",
+    problem: "Problem",
     texts: tuple[str, ...],
     names: tuple[str, ...],
     horizon: int,
@@ -156,12 +156,13 @@ def tune(
     from ..gradients import tuning
     from ..plots.gradients import descents
 
-    policies, parameters = load_policies(texts, groups), names or None
+    policies, parameters = problem.policies(texts, ["UCB"]), names or None
     require_writable(out)
     for policy in policies.values():  # refuse a later policy before any work on the first
         tuning.chosen_leaves(policy, parameters)
+    problem.announce()
     settings: Any = {"horizon": horizon, "steps": steps, "runs": runs, "smoothing": smoothing}
-    arms = [group.arms for group in groups]
+    arms = [group.arms for group in problem.groups]
     tuned = {
         text: tuning.tune(policy, arms, key=seed, parameters=parameters, **settings)
         for text, policy in policies.items()

@@ -2,15 +2,11 @@
 
 import decimal
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
-
-if TYPE_CHECKING:
-    from ..files.tables import InstanceGroup
-    from ..policies.base import Policy
 
 Command = Callable[..., Any]
 
@@ -57,53 +53,85 @@ out_option = click.option(
     help="The folder to write to.",
 )
 
+import_option = click.option(
+    "--import",
+    "imports",
+    multiple=True,
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    metavar="FILE.py",
+    help="Run a Python file, and know its policies, models and arm families by name.",
+)
+
+
+def _takes(metavar: str, text: str) -> dict[str, Any]:
+    return {"metavar": metavar, "help": text}
+
+
 _TABLE_OPTIONS = {
-    "arm": ("COLUMN", "The column that names each row's arm."),
-    "reward": ("COLUMN", "The column of rewards, if a row is one observation."),
-    "successes": ("COLUMN", "The column of successes, if a row holds counts."),
-    "trials": ("COLUMN", "The column of trials, if a row holds counts."),
-    "instance": ("COLUMN", "The column that splits the rows into separate bandits."),
-    "sep": ("CHAR", "The separator.  [default: the one that the header uses]"),
-    "decimal": ("CHAR", "The decimal mark, '.' or ','.  [default: the one that the numbers use]"),
-    "encoding": ("NAME", "The text encoding.  [default: UTF-8]"),
+    "arm": _takes("COLUMN", "The column that names each row's arm; with --wide, the arms: A,B."),
+    "reward": _takes("COLUMN", "The column of rewards, if a row is one observation."),
+    "successes": _takes("COLUMN", "The column of successes, if a row holds counts."),
+    "trials": _takes("COLUMN", "The column of trials, if a row holds counts."),
+    "instance": _takes("COLUMN", "The column that splits the rows into separate bandits."),
+    "wide": {"is_flag": True, "help": "Each column is an arm, and each cell a reward."},
+    "missing": {
+        "type": click.Choice(["zero", "skip"], case_sensitive=False),
+        "help": "An empty cell means none, or not measured.  [default: it is an error]",
+    },
+    "no_totals": {"is_flag": True, "help": "A row or column that sums up others is real."},
+    "sep": _takes("CHAR", "The separator.  [default: the one that the header uses]"),
+    "decimal": _takes("CHAR", "The decimal mark, '.' or ','.  [default: the numbers' own]"),
+    "encoding": _takes("NAME", "The text encoding.  [default: UTF-8]"),
 }
 
 
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
 def arms_options(command: Command) -> Command:
-    """Add `--means`, `--data` and the table's options. The command gets them as `groups`."""
+    """Add the options that state the arms. The command gets them as `problem`."""
 
     @functools.wraps(command)
-    def loading(means: str | None, data: Path | None, **options: Any) -> Any:
-        table = {name: options.pop(name) for name in _TABLE_OPTIONS}
-        return command(groups=_load_groups(means, data, table), **options)
+    def loading(means: Any, arms: Any, data: Any, minimize: bool, imports: Any, **rest: Any) -> Any:
+        table = {name: rest.pop(name) for name in _TABLE_OPTIONS}
+        if [means, arms, data].count(None) != 2:
+            raise click.UsageError(
+                'give one of --means 0.9,0.6, --arms "Gaussian([1, 0])" and --data FILE'
+            )
+        if data is None and (stray := [name for name, value in table.items() if value]):
+            raise click.UsageError(f"{_flag(stray[0])} goes with --data")
+        coins = means is not None and list(map(_probability, means.strip("[]() ,").split(",")))
+
+        from ..arms.base import Arms
+        from ..arms.discrete import Bernoulli
+        from ..files.importing import import_classes
+        from ..files.names import Names
+        from ..files.tables import read_instances
+        from .problem import Problem, numbered
+
+        names = Names(import_classes(imports))
+        if data is None:
+            groups = [numbered(Bernoulli([coins]) if coins else names.parse(arms, Arms))]
+        else:
+            groups = read_instances(data, **table)
+        return command(problem=Problem(groups, minimize, names), **rest)
 
     options = [
         click.option("--means", metavar="P,P,...", help="The means of Bernoulli arms."),
         click.option(
+            "--arms", metavar="TEXT", help='Arms of any family, such as "Gaussian([1, 0], std=2)".'
+        ),
+        click.option(
             "--data",
-            type=click.Path(exists=True, dir_okay=False, path_type=Path),
-            help="A table to take the arms from, such as a CSV file.",
+            type=click.Path(exists=True, dir_okay=False, allow_dash=True),
+            help="A table to take the arms from: CSV, Excel or Parquet, or - for standard input.",
         ),
-        *(
-            click.option(f"--{name}", metavar=metavar, help=text)
-            for name, (metavar, text) in _TABLE_OPTIONS.items()
-        ),
+        *(click.option(_flag(name), **settings) for name, settings in _TABLE_OPTIONS.items()),
+        click.option("--minimize", is_flag=True, help="A smaller outcome is better."),
+        import_option,
     ]
     return functools.reduce(lambda inner, option: option(inner), options[::-1], loading)
-
-
-def _load_groups(means: str | None, data: Path | None, table: Any) -> "list[InstanceGroup]":
-    if (means is None) == (data is None):
-        raise click.UsageError("give either --means, as in --means 0.9,0.6, or --data FILE")
-    if means is not None:
-        if stray := [name for name, value in table.items() if value is not None]:
-            raise click.UsageError(f"--{stray[0]} goes with --data, not with --means")
-        return [_coins([_probability(text) for text in means.strip("[]() ,").split(",")])]
-    if table["arm"] is None:
-        raise click.UsageError("--data needs --arm, the column that names each row's arm")
-    from ..files.tables import read_instances
-
-    return read_instances(str(data), **table)
 
 
 def _probability(text: str) -> float:
@@ -113,36 +141,3 @@ def _probability(text: str) -> float:
     except ValueError:
         pass
     raise click.UsageError(f"--means takes numbers from 0 to 1, as in 0.9,0.6, not {text!r}")
-
-
-def _coins(means: list[float]) -> "InstanceGroup":
-    import numpy as np
-
-    from ..arms.discrete import Bernoulli
-    from ..files.tables import InstanceGroup
-
-    names = tuple(map(str, range(len(means))))
-    return InstanceGroup(Bernoulli([means]), np.arange(1), ("",), (names,))
-
-
-def load_policies(texts: Sequence[str], groups: "list[InstanceGroup]") -> "dict[str, Policy]":
-    """Each policy under its text as typed, rescaled, with a notice, where the rewards need it."""
-    from ..files.policy_text import parse_policy
-    from ..files.rescaling import fitted, reward_range
-    from ..parameters import batch_shape
-
-    typed = {text: parse_policy(text) for text in texts}
-    for text, policy in typed.items():
-        if batch_shape(policy):
-            raise ValueError(
-                f"policy {text!r} has a list where one number is expected; "
-                "repeat --policy for each value, or use jaxbandits sweep"
-            )
-    low, high = reward_range(groups)
-    policies = {text: fitted(policy, low, high) for text, policy in typed.items()}
-    if rescaled := [text for text in typed if policies[text] is not typed[text]]:
-        click.echo(
-            f"Rewards run from {low:.7g} to {high:.7g}, so they are rescaled to [0, 1] for "
-            f"{', '.join(rescaled)}. Regret stays in the data's units."
-        )
-    return policies

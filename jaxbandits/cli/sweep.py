@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from .inputs import Count, out_option
+from .inputs import Count, import_option, out_option
 from .table import decimals_for, print_table
 
 if TYPE_CHECKING:
@@ -29,6 +29,7 @@ _KINDS = {
 @click.command()
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @out_option
+@import_option
 @click.option("--runs", type=Count(), help="The runs in each cell, in place of the file's.")
 @click.option("--dry-run", is_flag=True, help="Print the size, memory and time, and write nothing.")
 @click.option(
@@ -42,18 +43,28 @@ _KINDS = {
 @click.option("--processes", type=Count(1, 10**5), help="the number of processes,")
 @click.option("--process-id", type=Count(0, 10**5), help="and this one's number, from 0.")
 def sweep(
-    file: Path, out: Path, runs: int | None, dry_run: bool, distributed: bool, **peers: Any
+    file: Path,
+    out: Path,
+    imports: Sequence[Path],
+    runs: int | None,
+    dry_run: bool,
+    distributed: bool,
+    **peers: Any,
 ) -> None:
     """Play the grid that a TOML FILE describes. The same command resumes it."""
     _check_peers(**peers)
     if (distributed or peers["coordinator"]) and not dry_run:
         _join(**peers)
+    from ..files.importing import import_classes
     from ..files.output import figure_bytes, write_files
     from ..plots.sweeps import overview
     from ..sweeps.api import perform
     from ..sweeps.plan import Plan
+    from .notices import print_arms
 
-    plan = Plan.read(file, **({"runs": runs} if runs else {}))
+    plan = Plan.read(file, import_classes(imports), **({"runs": runs} if runs else {}))
+    if plan.data or plan.minimize:
+        print_arms([arms for _, arms in plan.instances], plan.data, plan.minimize)
     if dry_run:
         _describe(plan)
     elif (results := perform(plan, out, None)) is not None:
@@ -139,6 +150,7 @@ def _print_summary(results: "xr.Dataset") -> None:
     type=click.Path(dir_okay=False, path_type=Path),
     help="A .png, .pdf or .svg file.  [default: FOLDER/KIND.png]",
 )
+@import_option
 def plot(
     folder: Path,
     kind: str | None,
@@ -148,6 +160,7 @@ def plot(
     average: Sequence[str],
     log: bool | None,
     out: Path | None,
+    imports: Sequence[Path],
 ) -> None:
     """Draw the results of the sweep in FOLDER."""
     if kind is None and (x or y or select or average or log is not None):
@@ -161,10 +174,12 @@ def plot(
     out = out or folder / f"{kind or 'regret'}.png"
     if (form := out.suffix.lower()[1:]) not in ("png", "pdf", "svg"):
         raise click.UsageError(f"--out takes a .png, .pdf or .svg file, not {out}")
+    from ..files.importing import import_classes
     from ..files.output import figure_bytes, write_files
     from ..plots import sweeps
     from ..sweeps.api import load
 
+    import_classes(imports)
     results = load(folder)
     for choice in select:
         results = _selected(results, choice)

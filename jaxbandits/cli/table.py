@@ -15,6 +15,10 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         click.echo("  ".join(cells).rstrip())
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def decimals_for(values: Iterable[float], stderrs: Iterable[float]) -> int:
     """Enough decimals for two digits of the least standard error, or else four of any value."""
     values = [abs(value) for value in values if 0 < abs(value) < math.inf]

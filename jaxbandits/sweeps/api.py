@@ -5,7 +5,7 @@ import errno
 import sys
 import tempfile
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,7 @@ def sweep(
     out: str | Path | None = None,
     *,
     progress: bool | Report | None = None,
+    classes: Iterable[type] = (),
     **settings: Any,
 ) -> xr.Dataset:
     """Play a grid of policies, instances and horizons, and return labelled results.
@@ -39,11 +40,12 @@ def sweep(
         out: The sweep's folder. With None, nothing is kept.
         progress: True draws a bar, which is the default on a terminal. A function is called with
             each number of rounds played.
+        classes: A user's own policies, models and arm families, which `source` may then name.
         **settings: The file's top-level keys, which take the place of those in `source`: horizon,
-            runs, seed, method, save_at, tile_width, arms and policies. Objects and classes, a
-            user's own included, may stand for tables and names.
+            runs, seed, method, save_at, tile_width, minimize, arms and policies. Objects and
+            classes, a user's own included, may stand for tables and names.
     """
-    plan = Plan.read(source, **settings)
+    plan = Plan.read(source, classes, **settings)
     if out is None and jax.process_count() > 1:
         raise ValueError("several processes need out, a folder that they share")
     with tempfile.TemporaryDirectory() if out is None else contextlib.nullcontext(out) as path:

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import inspect
+import unicodedata
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
@@ -10,34 +11,14 @@ import equinox as eqx
 import jax
 import numpy as np
 
-import jaxbandits as jb
-
-from ..files.policy_text import parse_policy
-from ..models.base import Model
+from ..files.names import Names, kind_of
 from ..parameters import Spec, batch_shape, leaf_batch, leaf_specs, split_cells
 from ..policies.base import Policy
-from ..policies.thompson import Thompson
 from .axes import Axis, Choice, Term, alternatives, constant, listing, numbers_in, numeric, plain
-from .settings import SettingError, at, check_keys, unknown
+from .settings import SettingError, at, check_keys
 
 MAX_POLICIES = 100
-_PARTS: dict[str, type] = {"model": Model, "policy": Policy}  # arguments that are calls too
 _AXIS_KEYS = {"axis", "values"}
-
-
-def find_class(name: Any, base: type, place: str) -> Any:
-    """The public subclass of `base` with this name. From Python, a class stands for itself."""
-
-    def usable(found: Any) -> bool:
-        return inspect.isclass(found) and issubclass(found, base) and not inspect.isabstract(found)
-
-    module: Any = jb.models if base is Model else jb
-    names = [known for known in module.__all__ if known[0].isupper()]
-    found = getattr(module, name) if isinstance(name, str) and name in names else name
-    if usable(found):
-        return found
-    allowed = [known for known in names if usable(getattr(module, known, None))]
-    raise SettingError(f"{place}: {unknown('name', name, allowed)}")
 
 
 def arguments(
@@ -51,7 +32,7 @@ def arguments(
 
     The axes follow the order of the arguments, so the order of keys in a file is immaterial.
     """
-    _, *parameters = inspect.signature(maker.__init__).parameters.values()
+    parameters = inspect.signature(maker).parameters.values()
     names = [parameter.name for parameter in parameters]
     required = [parameter.name for parameter in parameters if parameter.default is parameter.empty]
     check_keys(table, place, (*others, *names), required)
@@ -71,10 +52,13 @@ def call(maker: Any, given: Term, place: str) -> Term:
     return given._replace(build=build)
 
 
+def _field(maker: Any, name: str) -> Any:
+    return next((field for field in dataclasses.fields(maker) if field.name == name), None)
+
+
 def declared(maker: Any, name: str) -> Spec | None:
     """How a class declares an argument, if as numbers."""
-    field = next((field for field in dataclasses.fields(maker) if field.name == name), None)
-    if field is None or field.metadata.get("static"):
+    if (field := _field(maker, name)) is None or field.metadata.get("static"):
         return None
     return field.metadata.get("spec", Spec() if field.type in (float, "float") else None)
 
@@ -85,7 +69,7 @@ def cells_of(tree: Any, positions: np.ndarray) -> Any:
     return eqx.combine(jax.device_put(own), shared)
 
 
-def read_policies(entries: Any) -> dict[str, Term]:
+def read_policies(entries: Any, names: Names) -> dict[str, Term]:
     """Each policy of a sweep under its label."""
     labelled = isinstance(entries, Mapping)
     if (labelled and "name" in entries) or not isinstance(entries, Mapping | list | tuple):
@@ -94,14 +78,18 @@ def read_policies(entries: Any) -> dict[str, Term]:
         raise SettingError(f"policies: expected 1 to {MAX_POLICIES}, not {len(entries)}")
     listed = list(entries.values() if isinstance(entries, Mapping) else entries)
     places = [f"policies[{key!r}]" for key in (entries if labelled else range(len(listed)))]
-    terms = [_read(e, place, Policy, ("label",)) for e, place in zip(listed, places, strict=True)]
+    terms = [_read(names, *each, Policy, ("label",)) for each in zip(listed, places, strict=True)]
     labels = list(entries) if labelled else _labels(listed)
     for index, (label, place) in enumerate(zip(labels, places, strict=True)):
-        if not (isinstance(label, str) and label and label.isprintable()):
+        if not (isinstance(label, str) and _is_line(label)):
             raise SettingError(f"{place}.label: expected a line of text, not {label!r:.80}")
         if label in labels[:index]:
             raise SettingError(f"{place}: {label} is listed twice; give one another label")
     return dict(zip(labels, terms, strict=True))
+
+
+def _is_line(text: str) -> bool:
+    return bool(text) and not {"Cc", "Cs", "Zl", "Zp"} & set(map(unicodedata.category, text))
 
 
 def _labels(entries: list[Any]) -> list[Any]:
@@ -126,28 +114,29 @@ def _text(entry: Any) -> str:
     return f"{_name(entry)}({', '.join(given)})" if given else _name(entry)
 
 
-def _read(entry: Any, place: str, base: type, others: tuple[str, ...] = ()) -> Term:
-    """A policy or a model, given as a table, a name, a class, an object or policy text."""
-    if base is Policy and isinstance(entry, str) and "(" in entry:
+def _read(names: Names, entry: Any, place: str, base: type, others: tuple[str, ...] = ()) -> Term:
+    """A policy or a model, given as a table, a name, a class, an object or text."""
+    if isinstance(entry, str) and "(" in entry:
         with at(place):
-            entry = parse_policy(entry)
+            entry = names.parse(entry, base)
     if isinstance(entry, base):
         return _object(entry, place)
     table = entry if isinstance(entry, Mapping) else {"name": entry}
     if "name" not in table:
         raise SettingError(f"{place}: name is missing; found {', '.join(map(str, table))}")
-    maker = find_class(table["name"], base, f"{place}.name" if table is entry else place)
-    read = functools.partial(_argument, maker)
+    with at(f"{place}.name" if table is entry else place):
+        maker = names.find(table["name"], base)
+    read = functools.partial(_argument, names, maker)
     return call(maker, arguments(maker, table, place, ("name", *others), read), place)
 
 
-def _argument(maker: Any, name: str, value: Any, place: str) -> Term:
-    spec = declared(maker, name)
-    if name in _PARTS:
-        return _part(value, place, _PARTS[name])
+def _argument(names: Names, maker: Any, name: str, value: Any, place: str) -> Term:
+    spec, field = declared(maker, name), _field(maker, name)
     if value is None:
         return constant(None)
-    if name == "prior" and issubclass(maker, Thompson):  # its numbers are separate parameters
+    if kind := kind_of(inspect.signature(maker).parameters[name]):
+        return _part(names, value, place, kind)
+    if field and field.metadata.get("group", name == "prior"):  # each number is a parameter
         pairs = numeric(value, place, ndim=1)
         return pairs._replace(build=lambda choice: tuple(np.atleast_1d(pairs.build(choice)).T))
     if spec is not None and spec.ndim is not None:
@@ -157,13 +146,13 @@ def _argument(maker: Any, name: str, value: Any, place: str) -> Term:
     return constant(value) if found is None else alternatives(found, found.values)
 
 
-def _part(value: Any, place: str, base: type) -> Term:
+def _part(names: Names, value: Any, place: str, base: type) -> Term:
     """A model or an inner policy, or an axis of them."""
     is_call = isinstance(value, Mapping) and not set(value) & _AXIS_KEYS
     found = None if is_call else listing(value, place)
     if found is None:
-        return _read(value, place, base)
-    terms = [_read(entry, f"{place}[{index}]", base) for index, entry in enumerate(found.values)]
+        return _read(names, value, place, base)
+    terms = [_read(names, entry, f"{place}[{n}]", base) for n, entry in enumerate(found.values)]
     if inner := [axis for term in terms for axis in term.axes]:
         raise SettingError(f"{inner[0].place}: axes cannot nest; add another [[policies]] table")
     found = found._replace(name="inner_policy") if found.name == "policy" else found

@@ -1,6 +1,7 @@
 """A sweep's arms: listed, made from a gap, drawn from a prior, or read from a data file."""
 
 import functools
+import inspect
 import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -15,6 +16,7 @@ from ..arms.base import MAX_ARMS, Arms, Family
 from ..arms.concatenation import concatenate
 from ..arms.discrete import Bernoulli
 from ..arms.empirical import Empirical
+from ..files.names import Names
 from ..files.tables import InstanceGroup, read_instances
 from ..numerics.streams import Stream, Words, key_words, threefry, word
 from ..parameters import NON_NEGATIVE, Constraint, as_count
@@ -32,41 +34,54 @@ from .axes import (
     numeric,
     plain,
 )
-from .calls import arguments, call, cells_of, declared, find_class
-from .settings import SettingError, at, check_keys
+from .calls import arguments, call, cells_of, declared
+from .settings import SettingError, Settings, at, check_keys
 
-_DATA_KEYS = ("arm", "reward", "successes", "trials", "instance", "sep", "decimal", "encoding")
+_DATA_KEYS = tuple(inspect.signature(read_instances).parameters)[1:]
+_SWITCHES = ("wide", "no_totals", "minimize")
 _PRIOR_INSTANCE = np.uint32(2**32 - 1)  # no instance has this number, so no reward shares its key
 
 
 class Instances(NamedTuple):
     term: Term
-    groups: Sequence[InstanceGroup] = ()  # if they come from a data file
+    groups: Sequence[InstanceGroup]  # if they come from a data file
+    minimize: bool
 
 
-def read_arms(entry: Any, seed: int, folder: Path) -> Instances:
-    """A sweep's `arms`. A data file is looked for in `folder`."""
-    if isinstance(entry, Mapping) and "data" in entry:
-        return _from_data(entry, folder)
-    term = _read(entry, "arms", seed)
+def read_arms(settings: Settings, folder: Path, names: Names) -> Instances:
+    """A sweep's `arms`, as outcomes. A data file is looked for in `folder`."""
+    entry, minimize = settings.arms, settings.minimize
+    if isinstance(entry, Mapping):
+        for key in _SWITCHES:
+            if not isinstance(value := entry.get(key, False), bool):
+                raise SettingError(f"arms.{key}: expected true or false, not {value!r:.80}")
+        entry = dict(entry)
+        minimize |= entry.pop("minimize", False)
+        if "data" in entry:
+            return Instances(*_from_data(entry, folder), minimize)
+    term = _read(entry, "arms", settings.seed, names)
     axes = sorted(merged(term.axes), key=lambda axis: axis.name == INSTANCE)
-    return Instances(term._replace(axes=tuple(axes)))
+    return Instances(term._replace(axes=tuple(axes)), (), minimize)
 
 
-def _read(entry: Any, place: str, seed: int) -> Term:
+def _read(entry: Any, place: str, seed: int, names: Names) -> Term:
+    if isinstance(entry, str):
+        with at(place):
+            entry = names.parse(entry, Arms)
     if isinstance(entry, Arms):
         return _object(entry, place)
     if not isinstance(entry, Mapping):
         raise SettingError(f"{place}: expected one table, headed [arms], not {entry!r:.80}")
     if "parts" in entry:
-        return _concatenated(entry, place, seed)
+        return _concatenated(entry, place, seed, names)
     if "family" not in entry:
         found = ", ".join(map(str, entry)) or "no keys"
         raise SettingError(f"{place}: expected a key family, data or parts; found {found}")
-    family = find_class(entry["family"], Arms, f"{place}.family")
+    with at(f"{place}.family"):
+        family = names.find(entry["family"], Arms)
     if family is Empirical:
         return _empirical(entry, place)
-    return _Family(family, entry, place, seed).term()
+    return _Family(family, entry, place, seed, names).term()
 
 
 def _numbered(count: int, place: str) -> Axis:
@@ -80,11 +95,13 @@ def _object(arms: Arms, place: str) -> Term:
     return Term((axis,), lambda choice: cells_of(arms, choice[INSTANCE]), arms.n_arms)
 
 
-def _concatenated(table: Mapping[str, Any], place: str, seed: int) -> Term:
+def _concatenated(table: Mapping[str, Any], place: str, seed: int, names: Names) -> Term:
     check_keys(table, place, ("parts",))
     if not (isinstance(table["parts"], list | tuple) and table["parts"]):
         raise SettingError(f"{place}.parts: expected tables, each headed [[{place}.parts]]")
-    parts = [_read(part, f"{place}.parts[{n}]", seed) for n, part in enumerate(table["parts"])]
+    parts = [
+        _read(part, f"{place}.parts[{n}]", seed, names) for n, part in enumerate(table["parts"])
+    ]
     return Term(
         tuple(axis for part in parts for axis in part.axes),
         lambda choice: concatenate(part.build(choice) for part in parts),
@@ -112,21 +129,22 @@ def _empirical(table: Mapping[str, Any], place: str) -> Term:
     return Term((found.axis(sizes, range(len(sizes))),), build, max(sizes))
 
 
-def _from_data(table: Mapping[str, Any], folder: Path) -> Instances:
-    check_keys(table, "arms", ("data", *_DATA_KEYS), ("arm",))
+def _from_data(table: Mapping[str, Any], folder: Path) -> tuple[Term, list[InstanceGroup]]:
+    check_keys(table, "arms", ("data", *_DATA_KEYS, "minimize"))
     for key, value in table.items():
-        if not isinstance(value, str | Path):
+        if key not in _SWITCHES and not isinstance(value, str | Path):
             raise SettingError(f"arms.{key}: expected text in quotes, not {value!r:.80}")
-    if set(table) & set(_DATA_KEYS[1:4]) not in ({"reward"}, {"successes", "trials"}):
-        raise SettingError("arms: a data file needs either reward, or both successes and trials")
     path = folder / table["data"]
     if not path.is_file():
         raise SettingError(f"arms.data: there is no file {path}")
-    with at("arms.data"):
+    try:
         groups = read_instances(path, **{key: table[key] for key in _DATA_KEYS if key in table})
+    except ValueError as error:
+        keys = '; here an option is a key of [arms], as in missing = "zero" or no_totals = true'
+        raise SettingError(f"arms.data: {error}{keys * (' --' in f' {error}')}") from error
     if "instance" not in table:
         arms = groups[0].arms
-        return Instances(constant(arms, arms.n_arms), groups)
+        return constant(arms, arms.n_arms), groups
     rows = sorted(
         (number, name, kind)
         for kind, group in enumerate(groups)
@@ -139,14 +157,17 @@ def _from_data(table: Mapping[str, Any], folder: Path) -> Instances:
         return cells_of(group.arms, np.searchsorted(group.numbers, choice[INSTANCE]))
 
     axis = Axis(INSTANCE, "arms.instance", names, kinds)
-    return Instances(Term((axis,), build, max(group.arms.n_arms for group in groups)), groups)
+    return Term((axis,), build, max(group.arms.n_arms for group in groups)), groups
 
 
 class _Family:
     """Reads a table that names an arm family."""
 
-    def __init__(self, family: Any, table: Mapping[str, Any], place: str, seed: int) -> None:
+    def __init__(
+        self, family: Any, table: Mapping[str, Any], place: str, seed: int, names: Names
+    ) -> None:
         self.family, self.table, self.place, self.seed = family, table, place, seed
+        self.names = names
         self.used: set[str] = set()
 
     def term(self) -> Term:
@@ -198,7 +219,8 @@ class _Family:
 
     def _drawn(self, table: Mapping[str, Any], place: str) -> Term:
         """An arm's value depends on the seed, the parameter, the instance and the arm alone."""
-        law = find_class(table["prior"], Family, f"{place}.prior")
+        with at(f"{place}.prior"):
+            law = self.names.find(table["prior"], Family)
         prior = arguments(law, table, place, ("prior",), functools.partial(_listed, law))
         n_arms = self._n_arms
         with at(f"{self.place}.instances"):

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,9 +12,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..arms.base import Arms
+from ..arms.negation import minimized
 from ..engine.driver import tiling_for
 from ..engine.job import MAX_HORIZON, Job, default_rounds
 from ..engine.tiles import Tiling
+from ..files.names import Names
 from .axes import MAX_CELLS, Axis, Choice, Term, choices, counts, merged, numbers_in, shape_of
 from .calls import cells_of, read_policies
 from .instances import read_arms
@@ -40,11 +42,11 @@ class Part(NamedTuple):
 class Plan:
     """The grid has a row for each variant, a policy at one value of each of its own axes."""
 
-    def __init__(self, settings: Settings, folder: Path) -> None:
+    def __init__(self, settings: Settings, folder: Path, names: Names) -> None:
         self.settings, self.folder = settings, folder
         self.horizon, self.horizons = counts(settings.horizon, "horizon", MAX_HORIZON["leap"])
-        self.arms, self.data = read_arms(settings.arms, settings.seed, folder)
-        self.policies = read_policies(settings.policies)
+        self.arms, self.data, self.minimize = read_arms(settings, folder, names)
+        self.policies = read_policies(settings.policies, names)
         self.rounds = self._saved_rounds()
         self.axes = merged(self.horizon.axes + self.arms.axes)  # those that all variants share
         self.own_axes = {label: self._grid(term)[0] for label, term in self.policies.items()}
@@ -54,13 +56,20 @@ class Plan:
         self._check_size()
         self._tilings: dict[Any, Tiling] = {}
         self.instances = [(choice, self.arms.build(choice)) for choice in choices(self.arms.axes)]
+        outcomes = [arms for _, arms in self.instances]
+        self._rewards = minimized(outcomes) if self.minimize else outcomes
         self.parts = list(self._parts())
 
     @staticmethod
-    def read(source: str | Path | Mapping[str, Any] | None, **overrides: Any) -> "Plan":
+    def read(
+        source: str | Path | Mapping[str, Any] | None,
+        classes: Iterable[type] = (),
+        **overrides: Any,
+    ) -> "Plan":
         file = Path(source) if isinstance(source, str | Path) else None
         try:
-            return Plan(read_settings(source, **overrides), file.parent if file else Path())
+            settings = read_settings(source, **overrides)
+            return Plan(settings, file.parent if file else Path(), Names(classes))
         except SettingError as error:
             raise ValueError(f"{file}: {error}" if file else str(error)) from error.__cause__
 
@@ -167,7 +176,7 @@ class Plan:
 
     def _arms_numbered(self, numbers: np.ndarray) -> Arms:
         entries, positions = self._homes[:, numbers]
-        return cells_of(self.instances[entries[0]][1], positions)
+        return cells_of(self._rewards[entries[0]], positions)
 
 
 def _limit(amount: int, limit: int, unit: str, advice: str) -> None:

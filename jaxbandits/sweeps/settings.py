@@ -1,7 +1,6 @@
 """A sweep's top-level settings, and errors that name their place in its file."""
 
 import contextlib
-import difflib
 import tomllib
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Annotated, Any, Literal
 
 import pydantic
 
+from ..files.names import unknown
 from ..parameters import as_count
 
 MAX_FILE_BYTES = 16 * 2**20
@@ -27,13 +27,6 @@ def at(place: str) -> Iterator[None]:
         raise
     except (TypeError, ValueError, OverflowError) as error:
         raise SettingError(f"{place}: {error}") from error
-
-
-def unknown(kind: str, name: Any, allowed: Collection[str]) -> str:
-    spelt = {known.lower(): known for known in allowed}
-    close = difflib.get_close_matches(str(name).lower(), spelt, n=1)
-    hint = f" (did you mean {spelt[close[0]]}?)" if close else ""
-    return f"unknown {kind} {name!r:.80}{hint}; allowed: {', '.join(allowed) or 'none'}"
 
 
 def check_keys(
@@ -67,6 +60,7 @@ class Settings(pydantic.BaseModel):
     method: Literal["step", "leap"] = "step"
     save_at: list[Annotated[int, _whole(1, 10**12)]] | None = None
     tile_width: Annotated[int, _whole(1, 2**24)] | None = None
+    minimize: pydantic.StrictBool = False
     arms: Any
     policies: Any
 

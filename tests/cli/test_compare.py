@@ -12,6 +12,23 @@ import jaxbandits as jb
 from jaxbandits.cli import comparison, main
 
 SMALL = ("--horizon", "1e2", "--runs", "64")
+OWN = """
+import math
+import jaxbandits as jb
+from jaxbandits.arms.base import Family
+
+class Fixed(Family):
+    cost: float = jb.parameter(ndim=1)
+    means = property(lambda self: self.cost)
+    support = property(lambda self: self._between(0, math.inf))
+
+    def sample(self, stream):
+        return self.cost
+
+class Largest(jb.IndexPolicy):
+    def index(self, stats):
+        return stats.mean
+"""
 
 
 @pytest.fixture
@@ -69,6 +86,36 @@ def test_instances_with_different_numbers_of_arms_are_averaged(compare, tmp_path
     assert float(rows()[0]["stderr"]) == 0
 
 
+def test_a_harm_from_standard_input_on_a_console_that_lacks_a_names_letters(tmp_path):
+    table = ("--data", "-", "--arm", "arm", "--successes", "died", "--trials", "n")
+    command = ["compare", *table, "--policy", "Greedy", *SMALL, "--out", str(tmp_path)]
+    data, runner = "arm,died,n\nA,10,10\n药,0,10\n".encode(), CliRunner(charset="cp1252")
+    done = runner.invoke(main, command, input=data)
+    assert "Read 2 rows: 2 arms in 1 instance." in done.stdout
+    assert "Larger is better, so the best arm is 'A'." in done.stdout
+    done = runner.invoke(main, [*command, "--minimize"], input=data)
+    assert "Means: 'A' 1, '\\u836f' 0." in done.stdout
+    assert "Smaller is better, so the best arm is '\\u836f'." in done.stdout
+
+
+def test_a_users_family_and_policy_with_the_least_mean_sought(compare, tmp_path):
+    (tmp_path / "own.py").write_text(OWN)
+    options = ("--import", "own.py", "--arms", "Fixed([[7, 2, 3], [1, 5, 1]])", "--minimize")
+    done = compare(*options, "--policy", "Largest", *SMALL)
+    assert done.exit_code == 0, done.output
+    assert float(rows()[0]["regret"]) == (5 + 1 + 4) / 2  # one pull of each worse arm
+
+
+def test_the_default_policies_are_those_that_can_play_unbounded_rewards(compare, monkeypatch):
+    def planned(policies, groups, **options):
+        raise ValueError(f"{list(policies)} on {groups[0].arms.shape}")
+
+    monkeypatch.setattr(comparison, "plan", planned)
+    done = compare("--arms", "GeneralizedPareto(-1, [2, 1], 0.2)")
+    assert "KLUCB, IMED, Thompson are left out" in done.stdout
+    assert "['ExploreThenCommit', 'EpsilonGreedy', 'UCB'] on (1, 2)" in done.stderr
+
+
 def test_leaps_reach_a_horizon_that_stepping_refuses(compare):
     common = ("--means", "1,0", "--policy", "ExploreThenCommit(5)", "--horizon", "1e12")
     assert 'method="leap"' in compare(*common).stderr
@@ -83,6 +130,12 @@ def test_leaps_reach_a_horizon_that_stepping_refuses(compare):
         ("--means 0.9,1.2", "'1.2'"),
         ("--means 0.9,high", "'high'"),
         ("--means 0.9,0.6 --arm arm", "--arm goes with --data"),
+        ("--means 0.9,0.6 --wide", "--wide goes with --data"),
+        ("--means 0.9,0.6 --arms Gaussian([1,0])", "give one of"),
+        ("--arms Gausian([1,0])", "did you mean Gaussian"),
+        ("--arms Gaussian(1)", "a value for each arm"),
+        ("--arms Gaussian([[[1,0]]])", "one list of instances"),
+        ("--arms Gaussian([1,0]) --policy Thompson", "support"),
         ("--means 0.9,0.6 --horizon 10.5", "--horizon"),
         ("--means 0.9,0.6 --runs nan", "--runs"),
         ("--means 0.9,0.6 --runs 1e9", "limit"),

@@ -3,7 +3,11 @@ import csv
 import pytest
 from click.testing import CliRunner
 
+import jaxbandits as jb
+from jaxbandits.arms.negation import minimized
 from jaxbandits.cli import main
+from jaxbandits.cli.labels import arm_labels
+from jaxbandits.cli.problem import numbered
 from tests.support import assert_within_error, reference
 
 SOFTELIM = next(row for row in reference("exact") if row["policy"] == "SoftElim")
@@ -32,6 +36,22 @@ def test_sensitivity_names_each_arm_and_averages_over_instances(tmp_path):
         slope = expected[row["parameter"]] / 2
         assert_within_error(float(row["gradient"]), slope, float(row["stderr"]))
     assert (tmp_path / "out" / "sensitivity.png").stat().st_size > 0
+
+
+def test_sensitivity_to_a_harm_is_by_the_harms_own_rate(tmp_path):
+    options = ["--means", "0.4,0.6", "--minimize", "--policy", "SoftElim(0.6)", "--horizon", "40"]
+    _, (_, *rows) = invoke(tmp_path, "sensitivity", *options, "--runs", "1e5")
+    assert [float(row["value"]) for row in rows] == [0.4, 0.6]
+    for row, slope in zip(rows, SOFTELIM["d_p"], strict=True):
+        assert_within_error(float(row["gradient"]), -slope, float(row["stderr"]))
+
+
+def test_labels_for_any_family():
+    parts = [jb.Gaussian([[1, 0], [2, 0]], 3), jb.Discrete([0, 1], [[0.5, 0.5]])]
+    labels = arm_labels(numbered(*minimized([jb.concatenate(parts)])))
+    assert labels["arms.parts[0].arms.mean[1, 0]"] == "mean of 0 in 1"
+    assert labels["arms.parts[0].arms.std"] == "std of 0 to 1"
+    assert labels["arms.parts[1].arms.probs[0, 1]"] == "probs[1] of 2"
 
 
 def test_tune(tmp_path):

@@ -40,6 +40,15 @@ def test_dry_run(file, tmp_path):
     assert not (tmp_path / "out").exists()
 
 
+def test_a_file_names_a_users_class_only_with_import(file, tmp_path):
+    file.write_text("minimize = true\n" + TEXT.replace("UCB", "Mine"))
+    (tmp_path / "own.py").write_text("import jaxbandits as jb\nclass Mine(jb.UCB): pass")
+    assert "unknown policy 'Mine'" in run("sweep", file, "--dry-run").stderr
+    result = run("sweep", file, "--dry-run", "--import", tmp_path / "own.py")
+    assert result.exit_code == 0, result.output
+    assert result.stdout.startswith("Smaller is better")
+
+
 def test_a_fault_is_one_line(file):
     file.write_text(TEXT.replace("alpha", "alhpa"))
     result = run("sweep", file)

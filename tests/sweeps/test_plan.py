@@ -96,6 +96,42 @@ def test_other_arms(arms, means):
     np.testing.assert_allclose(plan(arms=arms, policies=["UCB"]).parts[0].job.arms.means, means)
 
 
+class Coins(jb.Bernoulli):
+    pass
+
+
+class Mine(jb.Thompson):
+    pass
+
+
+class Wide(jb.models.Gaussian):
+    pass
+
+
+def test_a_users_classes_by_name_in_any_case():
+    policies = [{"name": "mine", "model": "Wide(3)", "prior": [0, 2], "label": "a\xa0b"}, "Mine()"]
+    for arms in ({"family": "coins", "p": [0.5, 0.25]}, "Coins([0.5, 0.25])"):
+        read = plan(arms=arms, policies=policies, classes=[Coins, Mine, Wide])
+        job = read.parts[0].job
+        assert [type(x) for x in (job.arms, job.policy, job.policy.model)] == [Coins, Mine, Wide]
+        assert (job.policy.model.std, job.policy.prior) == (3, (0, 2))
+    with pytest.raises(ValueError, match="unknown family 'Coins'"):
+        plan(arms=arms)
+
+
+def test_the_keys_for_tables_and_for_minimizing(tmp_path):
+    (tmp_path / "deaths.csv").write_text("A,B\n1,\n1,1\n1,0\n0,0\n")
+    arms = {"data": tmp_path / "deaths.csv", "wide": True}
+    with pytest.raises(ValueError, match=r'line 2.*missing = "zero"'):
+        plan(arms=arms)
+    arms["missing"] = "zero"
+    for read in (plan(arms=arms | {"minimize": True}), plan(arms=arms, minimize=True)):
+        assert read.parts[0].job.arms.gaps.tolist() == [[0.5, 0]] * 2
+        assert read.instances[0][1].means.tolist() == [[0.75, 0.25]]
+    with pytest.raises(ValueError, match=r"arms\.minimize: expected true or false"):
+        plan(arms=arms | {"minimize": "false"})
+
+
 def test_spaced_axes_and_labels():
     alpha = {"linspace": [0.1, 0.4, 4]}
     policies = [{"name": "UCB", "alpha": alpha, "label": "many"}, {"name": "UCB", "alpha": 1}]
@@ -118,14 +154,18 @@ def test_spaced_axes_and_labels():
         ("40", "1e9", "bytes of results, and the limit is"),
         ("seed = 0", 'method = "jump"', "method: expected 'step' or 'leap', not 'jump'"),
         ("seed = 0", "save_at = [301]", "save_at: 301 is past the horizon"),
-        ("Bernoulli", "Bernouli", "arms.family: unknown name 'Bernouli' (did you mean Bernoulli?)"),
+        (
+            "Bernoulli",
+            "Bernouli",
+            "arms.family: unknown family 'Bernouli' (did you mean Bernoulli?)",
+        ),
         ("p =", "means =", "arms: unknown key 'means'; allowed: family, n_arms, instances, p"),
         ("p =", "n_arms = 3\np =", "arms.n_arms: it goes with"),
         ("0.8", "1.2", "arms: Bernoulli: p must be a finite number, at least 0 and at most 1"),
         ("0.8", '"0,8"', "arms.p[1]: expected a number, not '0,8'"),
         ("0.8", "true", "arms.p[1]: expected a number, not True"),
         ("[[policies]]", "[policies]", "head each one with [[policies]]"),
-        ("UCB", "ucb", "policies[0].name: unknown name 'ucb' (did you mean UCB?)"),
+        ("UCB", "ucb1", "policies[0].name: unknown policy 'ucb1' (did you mean UCB?)"),
         ("alpha", "alhpa", "policies[0]: unknown key 'alhpa' (did you mean alpha?)"),
         ("alpha", "seed", "seed belongs above the file's first [table]"),
         ("2.0]", "-1]", "policies[0]: UCB: alpha must be a finite number, at least 0, not -1"),

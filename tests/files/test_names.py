@@ -1,10 +1,18 @@
+import sys
+
 import equinox as eqx
+import numpy as np
 import pytest
 
 import jaxbandits as jb
 from jaxbandits import models
-from jaxbandits.files.policy_text import parse_policy
+from jaxbandits.files.importing import import_classes
+from jaxbandits.files.names import Names
 from jaxbandits.files.rescaling import fitted
+
+
+def parse_policy(text, classes=()):
+    return Names(classes).parse(text, jb.Policy)
 
 
 @pytest.mark.parametrize(
@@ -34,7 +42,7 @@ def test_text_gives_the_policy_that_python_would(text, expected):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("UBC", "unknown policy 'UBC' .*one of .*KLUCB.*Thompson"),
+        ("UBC", "unknown policy 'UBC' .*allowed: .*KLUCB.*Thompson"),
         ("KL-UCB", "did you mean KLUCB"),
         ("Bernoulli([0.5])", "unknown policy 'Bernoulli'"),
         ("IndexPolicy", "unknown policy"),
@@ -55,6 +63,54 @@ def test_text_gives_the_policy_that_python_would(text, expected):
 def test_bad_text_is_named_and_never_evaluated(text, message):
     with pytest.raises(ValueError, match=message):
         parse_policy(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "means"),
+    [
+        ("GeneralizedPareto(-1, [2, 1], 0.2)", [1.5, 0.25]),
+        ("bernoulli([[0.9, 0.6], [0.1, 0.2]])", [[0.9, 0.6], [0.1, 0.2]]),
+        ("jb.concatenate([Poisson([3]), Empirical([[1, 2], [5]])])", [3, 1.5, 5]),
+    ],
+)
+def test_arms_text(text, means):
+    np.testing.assert_allclose(Names().parse(text, jb.Arms).means, means)
+
+
+class Greedy(jb.UCB):
+    pass
+
+
+class Holder(jb.UCB):
+    inner: "jb.Policy" = eqx.field(kw_only=True)
+
+
+class Wide(models.Gaussian):
+    pass
+
+
+def test_a_users_classes_are_known_in_any_case_and_hide_public_ones():
+    found = parse_policy("holder(inner=KLUCB(wide(3)))", [Holder, Wide])
+    assert eqx.tree_equal(found, Holder(inner=jb.KLUCB(Wide(3))))
+    assert type(parse_policy("Greedy", [Greedy])) is Greedy
+    assert type(parse_policy("jb.Greedy", [Greedy])) is jb.Greedy
+    with pytest.raises(ValueError, match=r"unknown policy 'Holder'.*--import"):
+        parse_policy("Holder")
+    with pytest.raises(ValueError, match="several of your classes are named Greedy"):
+        parse_policy("Greedy", [Greedy, jb.Greedy])
+    with pytest.raises(TypeError, match="classes must be a list"):
+        Names([jb.UCB()])
+
+
+def test_files_that_import_each_other_give_each_class_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    first, second = tmp_path / "first_own.py", tmp_path / "second_own.py"
+    first.write_text("from jaxbandits import UCB\nclass A(UCB): pass")
+    second.write_text("from first_own import A\nclass B(A): pass")
+    assert [cls.__name__ for cls in import_classes([first, second, first])] == ["A", "B"]
+    second.write_text("x = 1\nx = y")
+    with pytest.raises(ValueError, match=r"second_own\.py, line 2: NameError"):
+        import_classes([second])
 
 
 ASSUME_UNIT_RANGE = [

@@ -1,0 +1,45 @@
+"""Saying what was read and what is sought, so that a wrong column or direction is noticed."""
+
+from collections.abc import Sequence
+
+import click
+import numpy as np
+
+from ..arms.base import Arms
+from ..arms.negation import pivot_for
+from ..files.tables import InstanceGroup
+from .table import counted
+
+_ARMS_LISTED = 12
+
+
+def print_read(groups: Sequence[InstanceGroup]) -> None:
+    """The size of a table, if the arms come from one."""
+    if rows := sum(group.rows for group in groups):
+        arms = sum(len(names) for group in groups for names in group.arm_names)
+        instances = sum(len(group.numbers) for group in groups)
+        missing = sum(group.missing for group in groups)
+        click.echo(
+            f"Read {counted(rows, 'row')}: {counted(arms, 'arm')} in "
+            f"{counted(instances, 'instance')}"
+            f"{', with ' + counted(missing, 'missing value') if missing else ''}."
+        )
+
+
+def print_arms(outcomes: Sequence[Arms], groups: Sequence[InstanceGroup], minimize: bool) -> None:
+    """`groups`, if there are any, name the arms."""
+    print_read(groups)
+    means, best = np.ravel(outcomes[0].means), "each instance's best arm has the "
+    best += "least mean" if minimize else "greatest mean"
+    if len(outcomes) == 1 and len(means) == outcomes[0].n_arms:
+        names = groups[0].arm_names[0] if groups else list(map(str, range(len(means))))
+        if len(names) <= _ARMS_LISTED:
+            listed = (f"{name!r} {mean:.4g}" for name, mean in zip(names, means, strict=True))
+            click.echo(f"Means: {', '.join(listed)}.")
+        first, *tied = np.flatnonzero(means == (means.min() if minimize else means.max()))
+        best = f"the best arm is {names[first]!r}" + f", tied with {len(tied):,} more" * bool(tied)
+    if minimize:
+        reward = "1 - x" if pivot_for(outcomes) else "-x"
+        click.echo(f"Smaller is better, so {best}. An outcome x is the reward {reward}.")
+    else:
+        click.echo(f"Larger is better, so {best}. If smaller is, give --minimize.")
