@@ -1,4 +1,4 @@
-"""The one executor: it plays jobs on every core or device, in calls that Ctrl-C can come between."""
+"""The one executor: jobs on every core or device, in calls that Ctrl-C can come between."""
 
 import collections
 import concurrent.futures

@@ -1,4 +1,4 @@
-"""The way to advance that takes each stretch of certain pulls in one draw. It needs 64-bit types."""
+"""The way to advance that takes each stretch of certain pulls in one draw, in 64 bits."""
 
 from typing import Any, NamedTuple
 

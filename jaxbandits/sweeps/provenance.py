@@ -100,7 +100,5 @@ def _fingerprints(plan: Plan) -> Iterator[tuple[str, str]]:
         yield "data file", _digest((plan.folder / plan.settings.arms["data"]).read_bytes())
     for label, job in {part.label: part.job for part in plan.parts}.items():
         with at(label):
-            if (
-                job.survey.digest
-            ):  # it changes with a user's formula, and any constant that it reads
+            if job.survey.digest:  # of a user's formulas, and any constants that they read
                 yield f"code of {label}", job.survey.digest
