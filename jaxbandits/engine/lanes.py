@@ -189,6 +189,7 @@ def _loop(equation: Any, inputs: list[Any], batched: list[bool], width: int) -> 
     test_inputs, body_inputs, carry = _loop_parts(equation, inputs)
     flags = _loop_flags(equation, batched)
     avals = [atom.aval for atom in equation.outvars]
+    rank = equation.params["cond_jaxpr"].out_avals[0].ndim  # above 0 under a `vmap` in the run
 
     def widened(carry: list[Any]) -> list[Any]:
         return [
@@ -205,8 +206,10 @@ def _loop(equation: Any, inputs: list[Any], batched: list[bool], width: int) -> 
         if jnp.ndim(live) == 0:
             return after
         return [
-            lax.select(_widen(live, 0, aval.shape, width), new, old)
-            for new, old, aval in zip(after, carry, avals, strict=True)
+            lax.select(_widen(live, rank, aval.shape, width), new, old)
+            if flag
+            else lax.select(lax.broadcast_in_dim(live, aval.shape, range(rank)), new, old)
+            for new, old, aval, flag in zip(after, carry, avals, flags, strict=True)
         ]
 
     return lax.while_loop(lambda carry: jnp.any(going(carry)), body, widened(carry))

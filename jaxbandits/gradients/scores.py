@@ -98,16 +98,22 @@ def score_sums(job: Job, paths: Sequence[str], regret: Array, progress: Progress
 
     `regret` is that of the same runs at `baseline_stops`. A run's baseline is the others' mean.
     """
-    stops, own = baseline_stops(job.horizon), within("policy", paths)
+    stops = baseline_stops(job.horizon)
     baseline = _baseline(regret, stops, np.searchsorted(job.save_at, stops))
-    scoring = dataclasses.replace(
+    given = baseline if is_traced(baseline) else np.asarray(baseline)
+    return collect(scoring(job, paths, given), progress).final
+
+
+def scoring(job: Job, paths: Sequence[str], baseline: Any) -> Job:
+    """The job that plays the same runs, and sums their scores."""
+    own, stops = within("policy", paths), baseline_stops(job.horizon)
+    return dataclasses.replace(
         job,
         policy=_Scoring(job.policy, own) if own else job.policy,
         observer=_ScoreSums(job.arms, stops, tuple(paths)),  # type: ignore[arg-type]
-        given=baseline if is_traced(baseline) else np.asarray(baseline),
+        given=baseline,
         save_at=job.save_at[-1:],
     )
-    return collect(scoring, progress).final
 
 
 @jax.jit

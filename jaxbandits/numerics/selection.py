@@ -54,6 +54,12 @@ def argmax(scores: Array, stream: Stream) -> Array:
     return fence(jnp.where(count > 0, arm.astype(jnp.int32), -1))
 
 
+def argmax_and_scores(scores: Array, stream: Stream) -> tuple[Array, Array]:
+    """For costly scores that are read again."""
+    scores = fence(scores)
+    return argmax(scores, stream), scores
+
+
 def flip(chance: Array, stream: Stream) -> Array:
     """True with this chance."""
     return fence(stream.uniform()) < chance

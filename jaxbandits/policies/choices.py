@@ -7,7 +7,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from ..numerics.selection import argmax, flip, one_hot, pick, weighted
+from ..numerics.selection import argmax, argmax_and_scores, flip, one_hot, pick, weighted
 from ..numerics.streams import Stream
 
 
@@ -98,11 +98,11 @@ class LargestDraw(Choice):
 
     def draw(self, stream: Stream) -> tuple[Array, Array]:
         luck, ties = stream.split()
-        draws = self.posterior.draw(luck)
-        return argmax(draws, ties), draws
+        return argmax_and_scores(self.posterior.draw(luck), ties)
 
     def sample(self, stream: Stream) -> Array:
-        return self.draw(stream)[0]
+        luck, ties = stream.split()
+        return argmax(self.posterior.draw(luck), ties)
 
     @property
     def probabilities(self) -> Array:

@@ -42,12 +42,13 @@ def require_fit(job: Job, device: Any) -> None:
 
 @contextlib.contextmanager
 def naming_what_is_missing(fused: bool) -> Iterator[None]:
+    """The survey has traced the same run, so any failure to lower it is the kernel's."""
     try:
         yield
-    except NotImplementedError as error:
-        if not fused:
+    except (NotImplementedError, ValueError, TypeError) as error:
+        if not fused or isinstance(error, DoesNotFit):
             raise
-        raise DoesNotFit(str(error).split(". ")[0]) from error
+        raise DoesNotFit(f"Pallas cannot lower it ({str(error).splitlines()[0]:.200})") from error
 
 
 def advance(
@@ -155,7 +156,7 @@ def _load(reference: Any, like: Any, lane: Any) -> Any:
     if lane is None and like.size > MAX_ARMS:
         return Table(reference, like.shape)
     values = (reference[n] if lane is None else reference[lane, n] for n in range(like.size))
-    return entries((value.astype(like.dtype) for value in values), like.shape)
+    return entries((x != 0 if like.dtype == jnp.bool_ else x for x in values), like.shape)
 
 
 def _store(reference: Any, lane: Any, first: Any, values: np.ndarray) -> None:

@@ -120,6 +120,8 @@ def _apply(equation: Any, x: list[Any], rules: Rules) -> Any:
     x = [value.whole() if isinstance(value, Table) else value for value in x]
     if name in ("copy", "stop_gradient", "reshard"):
         return x[0]
+    if name == "convert_element_type" and params["new_dtype"] == jnp.bool_:
+        return _each(lambda value: jnp.not_equal(value, 0), *x)
     if name in ELEMENTWISE:
         return _each(rules.get(name) or functools.partial(equation.primitive.bind, **params), *x)
     if name.removeprefix("reduce_") in _COMBINE:
@@ -205,6 +207,8 @@ def _window(array: Any, starts: list[Any], shape: tuple[int, ...]) -> np.ndarray
 def _while(x: list[Any], rules: Rules, *, cond_jaxpr: Any, body_jaxpr: Any, **counts: int) -> Any:
     tests, fixed = counts["cond_nconsts"], counts["cond_nconsts"] + counts["body_nconsts"]
     carried = x[fixed:]
+    if cond_jaxpr.out_avals[0].ndim:
+        raise DoesNotFit("it uses a `while_loop` under `vmap`")
 
     def run(program: Any, inputs: list[Any], carry: list[Any]) -> list[Any]:
         return flattened(evaluate(program, inputs + regrouped(carry, carried), rules))
