@@ -3,6 +3,9 @@
 Policies, models and arms never import this. They call the numerics, which do.
 """
 
+import dataclasses
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -45,6 +48,21 @@ def fence(value: Array) -> Array:
         return value
     first = jnp.expand_dims(jnp.arange(2) == 0, range(1, value.ndim + 1))
     return jnp.sum(jnp.where(first, value[None], 0), axis=0, dtype=value.dtype)
+
+
+def entry_by_entry(sampler: Callable[[Array, Any], Any]) -> Callable[[Array, Any], Any]:
+    """In the kernel, give each arm's draw a loop of its own, so that a rejection repeats one."""
+
+    @functools.wraps(sampler)
+    def sample(parameter: Array, stream: Any) -> Any:
+        alone = jnp.ndim(stream.position) == jnp.ndim(stream.key[0]) == 0
+        if target() != KERNEL or not alone or not jnp.shape(stream.cell) == parameter.shape != ():
+            return sampler(parameter, stream)
+        one, entries = jax.jit(sampler), zip(parameter, stream.cell, strict=True)
+        drawn = (one(value, dataclasses.replace(stream, cell=cell)) for value, cell in entries)
+        return jax.tree.map(lambda *each: jnp.stack(each), *drawn)
+
+    return sample
 
 
 def divide(total: Array, count: Array) -> Array:

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from . import kl
-from .backend import fence, on_cpu
+from .backend import entry_by_entry, fence, on_cpu
 from .elementary import normal_quantile, polynomial
 
 if TYPE_CHECKING:  # a stream's own methods draw from these
@@ -49,6 +49,7 @@ def first_accepted(attempt: Callable[[Stream], Array], stream: Stream, attempts:
     )[1]
 
 
+@entry_by_entry
 def gamma_parts(shape: Array, stream: Stream) -> tuple[Array, Array]:
     """(scale, exponent) with scale * exp(exponent) ~ Gamma(shape), by Marsaglia and Tsang (2000).
 

@@ -45,10 +45,10 @@ def naming_what_is_missing(fused: bool) -> Iterator[None]:
     """The survey has traced the same run, so any failure to lower it is the kernel's."""
     try:
         yield
-    except (NotImplementedError, ValueError, TypeError) as error:
+    except Exception as error:
         if not fused or isinstance(error, DoesNotFit):
             raise
-        raise DoesNotFit(f"Pallas cannot lower it ({str(error).splitlines()[0]:.200})") from error
+        raise DoesNotFit(f"Pallas cannot lower it ({error!r:.200})") from error
 
 
 def advance(

@@ -51,15 +51,24 @@ def _inline(emit: Callable[..., Any], dtype: Any, *operands: Any) -> Any:
         made = emit(*(value.registers.item() for value in values))
         return mgpu.FragmentedArray.splat(made, (), is_signed=signed)
 
-    return emitted(*(plgpu.layout_cast(jnp.asarray(x), _SCALAR) for x in operands))
+    return emitted(*(lax.max(x, x) for x in operands))  # which puts a constant in a register
 
 
 def _emitted(emit: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *operands: _inline(emit, operands[0].dtype, *operands)
 
 
-def _reciprocal(x: Any) -> Any:
-    return llvm.inline_asm(x.type, [x], "rcp.approx.ftz.f32 $0, $1;", "=f,f")
+def _instruction(name: str) -> Callable[[Any], Any]:
+    """Within 1 ulp. Like XLA on the CPU, it takes subnormal numbers as 0, which spares scaling."""
+    return lambda x: llvm.inline_asm(x.type, [x], f"{name}.approx.ftz.f32 $0, $1;", "=f,f")
+
+
+_reciprocal = _instruction("rcp")
+
+
+def _divide(x: Any, y: Any) -> Any:
+    """All that is divided by an arm's pulls shares one reciprocal."""
+    return x * _emitted(_reciprocal)(y) if y.dtype == jnp.float32 else lax.div(x, y)
 
 
 def _exact_quotient(total: Any, count: Any) -> Any:
@@ -72,6 +81,8 @@ def _exact_quotient(total: Any, count: Any) -> Any:
 RULES: dict[str, Callable[..., Any]] = {
     "exact_quotient": _emitted(_exact_quotient),
     "_top_word": _emitted(lambda a, b: arith.mului_extended(a, b)[1]),
+    "div": _divide,
+    "sqrt": _emitted(_instruction("sqrt")),
     # Mosaic GPU has no rule of its own for these.
     "population_count": _emitted(mlir_math.ctpop),
     "floor": _emitted(mlir_math.floor),
@@ -79,6 +90,7 @@ RULES: dict[str, Callable[..., Any]] = {
     "log1p": _emitted(mlir_math.log1p),
     "expm1": _emitted(mlir_math.expm1),
     "cbrt": _emitted(mlir_math.cbrt),
+    "pow": lambda x, y: _emitted(mlir_math.powf)(x, jnp.asarray(y, x.dtype)),
     "is_finite": lambda x: jnp.abs(x) < jnp.inf,
     "add_any": lax.add,
 }

@@ -111,7 +111,7 @@ def _apply(equation: Any, x: list[Any], rules: Rules) -> Any:
     if name in CALLS:
         return evaluate(params[CALLS[name]], x, rules)
     if name in _CONTROL:
-        return _CONTROL[name](x, rules, **params)
+        return _CONTROL[name](x, rules, equation.outvars, **params)
     if name == "dynamic_slice":
         return _window(x[0], [start[()] for start in x[1:]], shape)
     if name == "gather" and x[1].ndim == 1:
@@ -122,6 +122,8 @@ def _apply(equation: Any, x: list[Any], rules: Rules) -> Any:
         return x[0]
     if name == "convert_element_type" and params["new_dtype"] == jnp.bool_:
         return _each(lambda value: jnp.not_equal(value, 0), *x)
+    if name == "integer_pow":
+        return _each(functools.partial(_power, exponent=params["y"]), *x)
     if name in ELEMENTWISE:
         return _each(rules.get(name) or functools.partial(equation.primitive.bind, **params), *x)
     if name.removeprefix("reduce_") in _COMBINE:
@@ -137,6 +139,12 @@ def _apply(equation: Any, x: list[Any], rules: Rules) -> Any:
     if (moved := _moved(name, params, x, shape)) is not None:
         return moved
     raise DoesNotFit(f"it uses the operation {name}, which has no form on single numbers")
+
+
+def _power(base: Any, exponent: int) -> Any:
+    size = abs(exponent)
+    power = lax.integer_pow(base, size) if size > 1 else base if size else jnp.ones_like(base)
+    return power if exponent >= 0 else 1 / power
 
 
 def _moved(name: str, params: Any, x: list[Any], shape: tuple[int, ...]) -> Any:
@@ -159,6 +167,9 @@ def _moved(name: str, params: Any, x: list[Any], shape: tuple[int, ...]) -> Any:
             return np.concatenate(x, params["dimension"])
         case "stack":
             return np.stack(x, params["axis"])
+        case "unstack":
+            rows = np.moveaxis(x[0], params["axis"], 0)
+            return [rows[n, ...] for n in range(len(rows))]
         case "iota":
             return _constant(np.indices(shape, params["dtype"])[params["dimension"]])
     return None
@@ -167,7 +178,7 @@ def _moved(name: str, params: Any, x: list[Any], shape: tuple[int, ...]) -> Any:
 def _folded(combine: Callable[[Any, Any], Any], array: np.ndarray, axes: Sequence[int]) -> Any:
     array = np.moveaxis(array, axes, range(-len(axes), 0))
     shape = array.shape[: array.ndim - len(axes)]
-    rows = (array[index].flat for index in np.ndindex(shape))
+    rows = (array[*index, ...].flat for index in np.ndindex(shape))
     return entries((functools.reduce(combine, row) for row in rows), shape)
 
 
@@ -204,7 +215,9 @@ def _window(array: Any, starts: list[Any], shape: tuple[int, ...]) -> np.ndarray
     return entries((at(first + int(strides @ index)) for index in np.ndindex(shape)), shape)
 
 
-def _while(x: list[Any], rules: Rules, *, cond_jaxpr: Any, body_jaxpr: Any, **counts: int) -> Any:
+def _while(
+    x: list[Any], rules: Rules, outputs: Any, *, cond_jaxpr: Any, body_jaxpr: Any, **counts: int
+) -> Any:
     tests, fixed = counts["cond_nconsts"], counts["cond_nconsts"] + counts["body_nconsts"]
     carried = x[fixed:]
     if cond_jaxpr.out_avals[0].ndim:
@@ -221,23 +234,29 @@ def _while(x: list[Any], rules: Rules, *, cond_jaxpr: Any, body_jaxpr: Any, **co
     return regrouped(last, carried)
 
 
-def _scan(x: list[Any], rules: Rules, *, jaxpr: Any, length: int, **params: Any) -> Any:
-    """A `fori_loop` of known length, which scans over nothing."""
-    shapes = [value.shape for value in x]
-    if shapes != [aval.shape for aval in jaxpr.in_avals] or any(
-        aval.shape != shape
-        for aval, shape in zip(jaxpr.out_avals[::-1], shapes[::-1], strict=False)
-    ):
-        raise DoesNotFit("it uses a scan over an array")
-    fixed = len(x) - len(jaxpr.out_avals)
+def _scan(
+    x: list[Any], rules: Rules, outputs: Any, *, jaxpr: Any, length: int, **params: Any
+) -> Any:
+    """A scan over an array is unrolled. A `fori_loop` of known length stays a loop."""
+    if [atom.aval.shape for atom in outputs] != [aval.shape for aval in jaxpr.out_avals]:
+        raise DoesNotFit("it uses a scan that stacks its results")
+    end = sum(value.shape == aval.shape for value, aval in zip(x, jaxpr.in_avals, strict=True))
+    fixed, carried, scanned = x[: end - len(outputs)], x[end - len(outputs) : end], x[end:]
+    if scanned:
+        arrays = [value.whole() if isinstance(value, Table) else value for value in scanned]
+        for index in range(length)[:: -1 if params["reverse"] else 1]:
+            carried = evaluate(
+                jaxpr, fixed + carried + [each[index, ...] for each in arrays], rules
+            )
+        return carried
 
     def step(_: Any, carry: list[Any]) -> list[Any]:
-        return flattened(evaluate(jaxpr, x[:fixed] + regrouped(carry, x[fixed:]), rules))
+        return flattened(evaluate(jaxpr, fixed + regrouped(carry, carried), rules))
 
-    return regrouped(lax.fori_loop(0, length, step, flattened(x[fixed:])), x[fixed:])
+    return regrouped(lax.fori_loop(0, length, step, flattened(carried)), carried)
 
 
-def _cond(x: list[Any], rules: Rules, *, branches: Any, **params: Any) -> Any:
+def _cond(x: list[Any], rules: Rules, outputs: Any, *, branches: Any, **params: Any) -> Any:
     def taking(branch: Any) -> Callable[[], list[Any]]:
         return lambda: flattened(evaluate(branch, x[1:], rules))
 
