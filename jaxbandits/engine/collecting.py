@@ -40,7 +40,7 @@ def _collect_in_trace(job: Job) -> Report:
     arrays, rest = eqx.partition((job.policy, job.arms), eqx.is_inexact_array)
     policy, arms = eqx.combine(_not_differentiable(arrays), rest)
     job, stops = dataclasses.replace(job, policy=policy, arms=arms), job.stops
-    tiling = choose_tiling(job, devices=tuple(backend.devices()[:1]))
+    tiling = choose_tiling(job, devices=tuple(backend.devices()[:1]), platform=backend.target())
     tiling = tiling._replace(tiles=math.ceil(job.size / tiling.width))
     lanes = job.take(np.arange(job.size), tiling.lanes)
     # The last stop is both saved and rested at, as no stop follows it.

@@ -83,6 +83,10 @@ class Job:
         job = Job(policy, arms, horizon, runs, key, rounds, observer, instances, method, engine)
         if method == "leap" and in_trace((policy, arms, key)):
             raise ValueError('method="leap" needs 64-bit types, so call it outside jit and vmap')
+        if engine == "kernel" and in_trace((policy, arms, key)):
+            raise ValueError(
+                'engine="kernel" is driven from Python, so call it outside jit and vmap'
+            )
         if (size := job.size * job.lane_bytes) > MAX_RESULT_BYTES:
             raise ValueError(
                 f"the result would take {size / 2**30:,.1f} GiB, and the limit is "

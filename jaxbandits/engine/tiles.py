@@ -63,11 +63,18 @@ class Tiling(NamedTuple):
 
 
 def choose_tiling(
-    job: Job, width: int | None = None, devices: tuple[Any, ...] | None = None, processes: int = 1
+    job: Job,
+    width: int | None = None,
+    devices: tuple[Any, ...] | None = None,
+    processes: int = 1,
+    platform: str | None = None,
 ) -> Tiling:
     """For a job that so many processes share, each with devices like these."""
     devices, found = devices or tuple(backend.devices()), job.survey
-    on_cpu, several = devices[0].platform == "cpu", len(job.save_at) > 1 or job.observer.traces
+    platform = platform or devices[0].platform
+    if platform == "tpu" and job.method == "leap":
+        raise ValueError('method="leap" needs float64, which a TPU lacks; set JAX_PLATFORMS=cpu')
+    on_cpu, several = platform == "cpu", len(job.save_at) > 1 or job.observer.traces
     slots = (1024 if job.observer.traces else 128) if on_cpu else 32 if several else 2
     own = _bytes(job.take(np.arange(1), 1).own)
     slots = min(slots, max(_power_of_two(2**16 / max(_bytes(found.report[:2]), 1)), 2))

@@ -68,10 +68,14 @@ def plan(policy: Policy, arms: Arms) -> dict[str, str]:
     }
 
 
-def checked_job(policy: Policy, arms: Arms, horizon: Any, runs: Any, key: Any) -> Job:
+def checked_job(
+    policy: Policy, arms: Arms, horizon: Any, runs: Any, key: Any, engine: str = "auto"
+) -> Job:
     """A job that saves what the baseline needs."""
     stops = baseline_stops(as_horizon(horizon))
-    return Job.checked(policy, arms, horizon=horizon, runs=runs, key=key, save_at=stops)
+    return Job.checked(
+        policy, arms, horizon=horizon, runs=runs, key=key, save_at=stops, engine=engine
+    )
 
 
 def play(job: Job, progress: Progress = ignore) -> Result:

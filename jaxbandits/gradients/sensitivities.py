@@ -119,14 +119,18 @@ def sensitivity(
     key: Any = 0,
     smoothing: float = WIDTH,
     progress: bool | Progress | None = False,
+    engine: str = "auto",
 ) -> Sensitivity:
     """The gradients of regret, averaged over the batch, by every parameter, with standard errors.
 
     They are those of `expected_regret(...).mean()`, which has the same arguments. Print the result
-    for a table that names each estimator and gives the reason for any NaN. `progress` is as in
-    `simulate`.
+    for a table that names each estimator and gives the reason for any NaN. `progress` and
+    `engine` are as in `simulate`.
     """
-    job, width = estimators.checked_job(policy, arms, horizon, runs, key), as_width(smoothing)
+    job, width = (
+        estimators.checked_job(policy, arms, horizon, runs, key, engine),
+        as_width(smoothing),
+    )
     problem, planned = Problem(policy, arms), estimators.plan(policy, arms)
     with reporting(progress, estimators.rounds_to_sample(job)) as report:
         result, samples = estimators.sample(job, list(planned), width, report)

@@ -80,6 +80,7 @@ def tune(
     optimizer: optax.GradientTransformation | None = None,
     smoothing: float = WIDTH,
     progress: bool | Progress | None = None,
+    engine: str = "auto",
 ) -> Tuned:
     """Descend the regret, averaged over a batch of instances, by `expected_regret`'s gradients.
 
@@ -100,6 +101,7 @@ def tune(
         smoothing: See `expected_regret`.
         progress: Whether to draw a bar, by default only on a terminal or in a notebook. A function
             is called with 1 after each step.
+        engine: See `simulate`.
     """
     groups: list[Any] = list(arms) if isinstance(arms, list | tuple) and arms else [arms]
     if in_trace((policy, groups, key)):
@@ -112,9 +114,11 @@ def tune(
     sizes = [math.prod(batch_shape(group)) for group in groups]
     runs = max(2, math.ceil(_LANES / sum(sizes))) if runs is None else runs
     final_runs = max(4, math.ceil(_FINAL_LANES / sum(sizes))) if final_runs is None else final_runs
-    jobs = [estimators.checked_job(policy, group, horizon, runs, key) for group in groups]
+    jobs = [estimators.checked_job(policy, group, horizon, runs, key, engine) for group in groups]
     final_runs = as_count(final_runs, "final_runs")
-    finals = [estimators.checked_job(policy, group, horizon, final_runs, key) for group in groups]
+    finals = [
+        estimators.checked_job(policy, group, horizon, final_runs, key, engine) for group in groups
+    ]
     shares = [size / sum(sizes) for size in sizes]
 
     chosen = chosen_paths(policy, parameters)

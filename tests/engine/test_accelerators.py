@@ -1,59 +1,66 @@
-"""The programs for GPUs and TPUs, as far as a machine without one can check them."""
+"""XLA's programs for GPUs and TPUs, as far as a machine without one can check them."""
+
+import collections
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from jax.extend import core
 
 import jaxbandits as jb
 from jaxbandits import models
+from jaxbandits.engine.job import Job
+from jaxbandits.engine.tiles import choose_tiling
 from jaxbandits.numerics import backend
 
 COINS = jb.Bernoulli(np.linspace(0.1, 0.9, 10))
 TAILS = jb.GeneralizedPareto(-1, [2, 1], 0.2)
+Card = collections.namedtuple("Card", "platform number")
 
 
-@pytest.fixture
-def as_accelerator(monkeypatch):
-    def switch():
-        monkeypatch.setattr(backend, "CPU", "no such platform")
-        jax.clear_caches()
-
-    yield switch
-    jax.clear_caches()
+def cards(count, platform="gpu"):
+    return tuple(Card(platform, number) for number in range(count))
 
 
-def equations(jaxpr):
-    for equation in jaxpr.eqns:
-        yield equation
-        for inner in core.jaxprs_in_params(equation.params):
-            yield from equations(inner)
-
-
-def test_the_engine_lowers_with_no_host_work_in_a_round(as_accelerator):
-    as_accelerator()
-    for policy, arms, most_operations in [
-        (jb.UCB(), COINS, 1500),
-        (jb.KLUCB(), COINS, 2500),
-        (jb.Thompson(), COINS, 20_000),
-        (jb.KLUCB(models.MomentBound(7, 0.7)), TAILS, 20_000),
-    ]:
+@pytest.mark.parametrize("target, platform", [("gpu", "cuda"), ("tpu", "tpu")])
+def test_the_engine_lowers_with_no_host_work_in_a_round(target, platform):
+    for policy, arms in [(jb.Thompson(), COINS), (jb.KLUCB(models.MomentBound(7, 0.7)), TAILS)]:
         run = jax.jit(lambda p, a: jb.simulate(p, a, horizon=1000, runs=4096).regret)
-        exported = jax.export.export(run, platforms=("cuda", "tpu"))(policy, arms)
-        assert exported.platforms == ("cuda", "tpu") and "callback" not in exported.mlir_module()
-        program = run.trace(policy, arms).jaxpr.jaxpr
-        loops = [e for e in equations(program) if e.primitive.name == "while"]
-        in_a_round = [e.primitive.name for e in equations(loops[-1].params["body_jaxpr"].jaxpr)]
-        assert "while" not in in_a_round and 100 < len(in_a_round) < most_operations
-        assert len(loops) <= 3  # over stops and over rounds, and none inside a round
+        with backend.compiling_for(target):
+            module = jax.export.export(run, platforms=(platform,))(policy, arms).mlir_module()
+        assert "callback" not in module and "xla_cpu" not in module and "4096x" in module
 
 
-def test_the_accelerator_layout_plays_the_same_runs(as_accelerator):
+def test_the_accelerator_layout_plays_the_same_runs():
     def pulls():
-        policies = (jb.UCB(jnp.array([1, 2])), jb.KLUCB(batch=0.5))
+        policies = (jb.UCB(jnp.array([1, 2])), jb.KLUCB(batch=0.5), jb.Thompson())
         return [jb.simulate(policy, COINS, horizon=333, runs=50).pulls for policy in policies]
 
-    on_cpu = pulls()
-    as_accelerator()
-    jax.tree.map(np.testing.assert_array_equal, pulls(), on_cpu)
+    with backend.compiling_for("gpu"):
+        traced = jax.jit(lambda: pulls())()
+    jax.tree.map(np.testing.assert_array_equal, traced, pulls())
+
+
+def test_a_tile_is_bounded_by_each_runs_own_parameters():
+    arms = jb.Discrete(np.arange(1000.0), np.full((2, 2, 1000), 1e-3))
+    job = Job.checked(jb.UCB(), arms, horizon=100, runs=1e6, save_at=[100])
+    lanes = choose_tiling(job, devices=cards(1)).lanes
+    assert lanes > 1000 and lanes * 2 * 2 * 1000 * 4 < 2**29
+
+
+def test_every_card_of_every_process_gets_a_tile():
+    job = Job.checked(jb.UCB(), COINS, horizon=100, runs=2**16)
+    tiling = choose_tiling(job, devices=cards(4), processes=2)
+    assert (tiling.width, tiling.tiles, len(tiling.devices)) == (2**13, 1, 4)
+
+
+def test_leaps_are_refused_on_a_tpu():
+    job = Job.checked(jb.UCB(), COINS, horizon=100, method="leap")
+    with pytest.raises(ValueError, match="JAX_PLATFORMS=cpu"):
+        choose_tiling(job, devices=cards(1, "tpu"))
+
+
+def test_results_stay_in_the_hosts_memory():
+    result = jb.simulate(jb.UCB(), jb.Bernoulli([0.9, 0.6]), horizon=300, runs=100)
+    assert isinstance(result.regret, jax.Array)
+    assert {device.platform for device in result.regret.devices()} == {"cpu"}

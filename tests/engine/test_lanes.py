@@ -4,7 +4,11 @@ import numpy as np
 import pytest
 from jax import lax
 
+import jaxbandits as jb
+from jaxbandits.engine.collecting import collect
 from jaxbandits.engine.lanes import across_lanes, one_kernel
+from jaxbandits.gradients import estimators, scores
+from tests.engine import programs
 
 FUNCTIONS = {
     "broadcasts": lambda x, n: jnp.where(x > x.mean(), x * n, jnp.arange(23.0)),
@@ -19,6 +23,9 @@ FUNCTIONS = {
     "late batching": lambda x, n: lax.while_loop(
         lambda c: c[0] < 3, lambda c: (c[0] + 1, c[2], c[2] + x[0]), (0, 0.0, 1.0)
     ),
+    "loop under vmap": lambda x, n: jax.vmap(
+        lambda y, z: lax.while_loop(lambda c: c[0] < n + y, lambda c: (c[0] + 1, c[1] * 2), (0, z))
+    )(x[:3], jnp.ones(3)),
     "branches": lambda x, n: lax.cond(n > 4, jnp.sort, jnp.cumsum, x),
     "custom rules": lambda x, n: (
         jax.nn.relu(x),
@@ -50,3 +57,25 @@ def test_one_kernel_survives_dead_inputs_and_large_reductions():
 
     for shape in [(100, 300), (2, 5000)]:
         assert (jax.jit(jax.vmap(doubled))(jnp.ones(shape)) == 8).all()
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_generated_programs_and_their_gradients(seed):
+    function, lanes = programs.generated(seed), programs.lanes(seed)
+    found = jax.jit(lambda x, s: one_kernel(across_lanes(lambda lane: function(lane, s)), x))
+    expected = jax.jit(jax.vmap(function, (0, None)))(lanes, 0.7)
+    jax.tree.map(
+        lambda *pair: np.testing.assert_allclose(*pair, 1e-3, 1e-4), found(lanes, 0.7), expected
+    )
+
+
+@pytest.mark.parametrize("arms", [jb.Gaussian([1, 0]), jb.Poisson([2, 1])], ids=repr)
+def test_gradients_are_the_same_at_full_tile_width(arms):
+    def sums(runs):
+        job = estimators.checked_job(jb.UCB(), arms, 30, runs, 0)
+        paths = [f"arms.{path}" for path in arms.scored_paths()]
+        final = collect(scores.scoring(job, paths, np.zeros((runs, scores.STOPS), "f"))).final
+        return jax.tree.map(lambda x: x[:12], final)
+
+    jax.tree.map(lambda *pair: np.testing.assert_allclose(*pair, 1e-3, 1e-3), sums(13), sums(12))
+    assert np.isfinite(jb.sensitivity(jb.UCB(), arms, horizon=30, runs=13).arms.mean).all()

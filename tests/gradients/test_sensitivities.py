@@ -110,4 +110,4 @@ def test_cells_that_share_luck_do_not_shrink_the_standard_error():
     ],
 )
 def test_only_parameters_with_a_fixed_support_are_scored(policy, arms, expected):
-    assert " ".join(filter(None, estimators.plan(policy, arms))) == expected
+    assert " ".join(estimators.plan(policy, arms).values()) == expected

@@ -3,7 +3,7 @@ import optax
 import pytest
 
 import jaxbandits as jb
-from jaxbandits.gradients.tuning import chosen_leaves
+from jaxbandits.gradients.tuning import chosen_paths
 from tests.support import assert_within_error
 
 EITHER_ORDER = jb.Bernoulli([[0.6, 0.4], [0.4, 0.6]])
@@ -29,10 +29,10 @@ def test_a_wild_optimiser_leaves_the_parameter_in_range():
 
 def test_assumptions_are_tuned_only_when_named():
     thompson = jb.Thompson(jb.models.Gaussian(), prior=(0, 1))
-    assert chosen_leaves(thompson, None) == [1, 2]
-    assert chosen_leaves(thompson, ["std", "prior[1]"]) == [0, 2]
-    assert chosen_leaves(jb.Rescaled(jb.UCB(), 0, 9), None) == [0]
-    assert chosen_leaves(jb.Rescaled(jb.UCB(), 0, 9), "high") == [2]
+    assert chosen_paths(thompson, None) == ["prior[0]", "prior[1]"]
+    assert chosen_paths(thompson, ["std", "prior[1]"]) == ["model.std", "prior[1]"]
+    assert chosen_paths(jb.Rescaled(jb.UCB(), 0, 9), None) == ["policy.alpha"]
+    assert chosen_paths(jb.Rescaled(jb.UCB(), 0, 9), "high") == ["high"]
 
 
 @pytest.mark.parametrize(

@@ -65,7 +65,12 @@ HORIZON = 150
 def test_every_public_policy_is_covered():
     public = {kind for kind in (getattr(jb, name) for name in jb.__all__) if isinstance(kind, type)}
     policies = {kind for kind in public if issubclass(kind, jb.Policy)}
-    assert policies - set(map(type, POLICIES)) == {jb.Policy, jb.Learner, jb.IndexPolicy}
+    assert policies - set(map(type, POLICIES)) == {
+        jb.Policy,
+        jb.Learner,
+        jb.IndexPolicy,
+        jb.Wrapper,
+    }
 
 
 @pytest.mark.parametrize("policy", POLICIES, ids=repr)
