@@ -47,11 +47,12 @@ def _collect_in_trace(job: Job) -> Report:
     schedule = Schedule(np.int32(0), stops.astype(np.int32), np.int32(len(stops) - 1))
     begin, advance = functions(job, tiling, fused=False)
 
+    @jax.jit
     def play(fixed: Any, lanes: Any, schedule: Schedule) -> Report:
         return advance(fixed, lanes.own, begin(fixed, lanes), schedule)[1]
 
     if job.survey.digest is None:  # a user's code may hold tracers of the caller's
-        play = _traced.made((job.survey.identity, signature(lanes), tiling), lambda: jax.jit(play))
+        play = _traced.made((job.survey.identity, signature(lanes), tiling), lambda: play)
     report = jax.tree.map(lambda x: x[: job.size], play(fixed_inputs(job)[0], lanes, schedule))
     columns = np.searchsorted(stops, job.save_at)
     return report._replace(saved=jax.tree.map(lambda x: jnp.asarray(x)[:, columns], report.saved))
