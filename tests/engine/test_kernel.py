@@ -36,16 +36,12 @@ class Scatters(jb.Learner):
 
 def assert_engines_agree(policy, arms, **options):
     fused, plain = (jb.simulate(policy, arms, engine=e, **options) for e in ("kernel", "xla"))
-    same = (fused.pulls == plain.pulls).all(axis=-1)
+    same = np.ones(plain.unconverged.shape, bool)
+    for one, other in zip(*map(jax.tree.leaves, (fused, plain)), strict=True):
+        if one is not fused.t:
+            close = np.isclose(one, other, 1e-4, 1e-6, equal_nan=True)
+            same &= close.reshape(*same.shape, -1).all(axis=-1)
     assert (~same).sum() <= 1  # the two may round one near tie differently
-    for name in ("regret", "reward", "trace", "observed"):
-        jax.tree.map(
-            lambda a, b: np.testing.assert_allclose(
-                np.asarray(a)[same], np.asarray(b)[same], 1e-4, 1e-6
-            ),
-            getattr(fused, name),
-            getattr(plain, name),
-        )
 
 
 @pytest.mark.parametrize(
