@@ -14,7 +14,6 @@ from ..numerics.programs import Recent, signature
 from . import kernel
 from . import run as one
 from .job import Job, Lanes
-from .steps import Rounds
 from .tiles import Tiling
 
 _compiled = Recent()
@@ -34,7 +33,7 @@ def functions(
     def setting(fixed: Any, own: Any) -> one.Setting:
         whole = eqx.combine(own, eqx.combine(fixed, rest)[0])
         # A thread has its own branches, and no room for a block of rewards.
-        return dataclasses.replace(whole, way=Rounds()) if fused else whole
+        return dataclasses.replace(whole, way=whole.way.by_rounds()) if fused else whole
 
     def begin(fixed: Any, lanes: Lanes) -> Any:
         _, key, horizon = eqx.combine(fixed, rest)

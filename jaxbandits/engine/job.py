@@ -15,10 +15,10 @@ from ..numerics import programs
 from ..numerics.streams import Words, key_words
 from ..parameters import as_count, batch_shape, check, in_trace, is_traced, position_in, split_cells
 from ..policies.base import Policy
-from .leaps import Leaps
+from . import ways
+from .feedback import Feedback
 from .outcomes import Observe, Outcomes
-from .run import Observer, Report, Setting, Way
-from .steps import Rounds, Stretches
+from .run import Keeps, Observer, Report, Setting
 from .survey import Survey, survey
 
 MAX_HORIZON = {"step": 2**31 - 1, "leap": 10**12}
@@ -52,6 +52,7 @@ class Job:
     instances: np.ndarray | None = None
     method: str = "step"
     engine: str = "auto"
+    feedback: Feedback | None = None  # None if it is instant
     given: Any = None  # an array for the observer, with a row for each lane
     x64: bool = dataclasses.field(default_factory=lambda: bool(jax.enable_x64.value))
 
@@ -69,6 +70,7 @@ class Job:
         instances: np.ndarray | None = None,
         method: str = "step",
         engine: str = "auto",
+        feedback: Feedback | None = None,
     ) -> "Job":
         require_pair(policy, arms)
         horizon, runs = as_horizon(horizon, method), as_count(runs, "runs")
@@ -78,9 +80,14 @@ class Job:
             raise ValueError(f'method="leap" needs Bernoulli arms, not {type(arms).__name__}')
         if method == "leap" and trace:
             raise ValueError('method="leap" skips rounds, so it cannot be used with trace=True')
+        if not isinstance(feedback, Feedback | None):
+            raise TypeError(f"feedback must be such as Feedback(every=100), not {feedback!r:.80}")
+        feedback = None if feedback is None or feedback.is_instant else feedback
         rounds = default_rounds(horizon) if save_at is None else _listed_rounds(save_at, horizon)
         observer, key = Outcomes.checked(observe, trace), key_words(key)
-        job = Job(policy, arms, horizon, runs, key, rounds, observer, instances, method, engine)
+        job = Job(
+            policy, arms, horizon, runs, key, rounds, observer, instances, method, engine, feedback
+        )
         if method == "leap" and in_trace((policy, arms, key)):
             raise ValueError('method="leap" needs 64-bit types, so call it outside jit and vmap')
         if engine == "kernel" and in_trace((policy, arms, key)):
@@ -128,19 +135,31 @@ class Job:
     @functools.cached_property
     def _surveyed(self) -> tuple[Setting, Survey]:
         sampler, means, gaps = _prepare(self.arms)
-        blocks = self.policy.takes_blocks and not self.observer.takes_notes
-        way: Way = Leaps(means) if self.method == "leap" else Stretches() if blocks else Rounds()
-        setting = Setting(self.policy, sampler, gaps, self.observer, way)
-        if self.method == "leap":
-            setting = jax.tree.map(_widened, setting)
         given = (
-            None
+            self.given
             if self.given is None
             else jax.ShapeDtypeStruct(self.given.shape[1:], self.given.dtype)
         )
-        with self.precision():
-            found = survey(dataclasses.replace(setting, given=given), self.horizon_given)
-        return dataclasses.replace(setting, keeps=found.keeps), found
+
+        def surveyed(keeps: Keeps) -> tuple[Setting, Survey]:
+            if self.method == "leap":
+                way = ways.leaping(self.policy, means, self.horizon, self.feedback)
+            else:
+                each_round = self.observer.takes_notes(keeps)
+                way = ways.stepping(self.policy, self.arms, self.horizon, self.feedback, each_round)
+            setting = Setting(self.policy, sampler, gaps, self.observer, way, keeps)
+            setting = jax.tree.map(_widened, setting) if self.method == "leap" else setting
+            with self.precision():
+                found = survey(dataclasses.replace(setting, given=given), self.horizon_given)
+            return dataclasses.replace(setting, keeps=found.keeps), found
+
+        setting, found = surveyed(Keeps())
+        # Weights need probabilities, so they are traced only once they are known to be read.
+        return surveyed(Keeps(weights=True)) if found.keeps.weights else (setting, found)
+
+    @property
+    def is_ragged(self) -> bool:
+        return self.policy.commits or self._surveyed[0].way.is_ragged
 
     @property
     def survey(self) -> Survey:

@@ -17,7 +17,7 @@ from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend import core
 
 from ..numerics.backend import on_cpu
-from ..numerics.programs import BROADCASTING, CALLS, ELEMENTWISE
+from ..numerics.programs import BROADCASTING, CALLS, ELEMENTWISE, reached_outputs
 
 _COMBINE = {"sum": lax.add, "max": lax.max, "min": lax.min, "or": lax.bitwise_or}
 _UNROLLED, _PIECE = 16, 10
@@ -224,21 +224,9 @@ def _loop_flags(equation: Any, batched: list[bool]) -> list[bool]:
     """Which carried values differ between lanes, sooner or later."""
     test, body, carry = _loop_parts(equation, batched)
     while True:
-        (ragged,) = _output_flags(equation.params["cond_jaxpr"].jaxpr, test + carry)
-        after = _output_flags(equation.params["body_jaxpr"].jaxpr, body + carry)
+        (ragged,) = reached_outputs(equation.params["cond_jaxpr"].jaxpr, test + carry)
+        after = reached_outputs(equation.params["body_jaxpr"].jaxpr, body + carry)
         after = [ragged or old or new for old, new in zip(carry, after, strict=True)]
         if after == carry:
             return carry
         carry = after
-
-
-def _output_flags(jaxpr: Any, batched: list[bool]) -> list[bool]:
-    varying = {atom for atom, flag in zip(jaxpr.invars, batched, strict=True) if flag}
-
-    def flags(atoms: Sequence[Any]) -> list[bool]:
-        return [not isinstance(atom, core.Literal) and atom in varying for atom in atoms]
-
-    for equation in jaxpr.eqns:
-        if any(flags(equation.invars)):
-            varying.update(equation.outvars)
-    return flags(jaxpr.outvars)

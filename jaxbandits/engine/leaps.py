@@ -30,11 +30,15 @@ class _Leapt(NamedTuple):
 class Leaps(Way):
     p: Array = parameter(ndim=1)  # of the Bernoulli arms
 
+    @property
+    def is_ragged(self) -> bool:
+        return True
+
     def begin(self, setting: Setting, key: Words, horizon: Any) -> Run:
         pulls, zeros = jnp.zeros(len(self.p), jnp.int64), jnp.zeros(len(self.p))
         last = Leap(pulls == 0, jnp.int64(0), jnp.float64(FULL_STRIDE))
         state = _Leapt(jnp.int64(horizon), word(0), pulls, zeros, last, zeros, zeros)
-        return Run(key, state, None, Sum.zeros(), None, None)
+        return Run(key, state, None, Sum.zeros())
 
     def is_short(self, run: Run, t: Array, stop: Array) -> Array:
         return run.state.pulls.sum() < stop
@@ -61,14 +65,20 @@ class Leaps(Way):
         beyond = last.pulls(last.rounds) - last.pulls(last.rounds - (state.pulls.sum() - stop))
 
         def hide_only_beyond() -> _Leapt:
-            # No leap's counter has 2**24 - 1 in its cell, so this key is fresh.
-            key = threefry(run.key, (word(stop >> 32), word(2**24 - 1)))
-            stream, pulls = Stream(key, word(stop)).spread(beyond.shape), beyond.astype(float)
+            stream, pulls = stream_at(run.key, stop).spread(beyond.shape), beyond.astype(float)
             wins = hypergeometric(state.hidden_pulls, state.hidden_wins, pulls, stream)
             return state._replace(hidden_pulls=pulls, hidden_wins=wins)
 
         # Where the executor rests depends on the clock, so it must leave no mark on the draws.
         state = lax.cond(saving, hide_only_beyond, lambda: state)
         seen = Coins(state.pulls - beyond, state.wins - state.hidden_wins)
-        collected = Sum(seen.wins.sum(), jnp.zeros(()))
-        return run._replace(state=state), Run(run.key, None, seen.tally, collected, None, None)
+        return run._replace(state=state), showing(run, seen)
+
+
+def stream_at(key: Words, stop: Array) -> Stream:
+    """For what a leap has hidden at a stop. No leap's counter has 2**24 - 1 in its cell."""
+    return Stream(threefry(key, (word(stop >> 32), word(2**24 - 1))), word(stop))
+
+
+def showing(run: Run, seen: Coins) -> Run:
+    return Run(run.key, None, seen.tally, Sum(seen.wins.sum(), jnp.zeros(())))

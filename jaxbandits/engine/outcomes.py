@@ -8,7 +8,9 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 
-from .run import Observer, Report, View
+from ..numerics.selection import one_hot
+from ..numerics.weighting import Weighting
+from .run import Keeps, Observer, Play, Report, Run, Setting, View
 
 Observe = str | Sequence[str] | Mapping[str, str | Callable[[Any], Any]] | None
 
@@ -54,6 +56,19 @@ class Outcomes(Observer):
     @property
     def traces(self) -> bool:
         return self.trace
+
+    def takes_notes(self, keeps: Keeps) -> bool:
+        return keeps.weights
+
+    def start(self, setting: Setting, state: Any) -> Weighting | None:
+        return Weighting.empty(len(setting.gaps)) if setting.keeps.weights else None
+
+    def note(self, setting: Setting, before: Run, after: Run, play: Play, t: Any) -> Any:
+        if before.notes is None:
+            return None
+        chances = setting.policy.propensities(setting.state_of(before))
+        played = one_hot(play.arm, len(chances))
+        return before.notes.add(chances, setting.heard_of(before).mean, played, play.reward)
 
     def report(self, run: View) -> Report:
         def of(name: str, what: Any) -> Any:

@@ -1,7 +1,7 @@
 """Each arm's index and confidence interval through one run."""
 
 import dataclasses
-from typing import Any, ClassVar
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -14,7 +14,7 @@ from ..policies.base import Interval, Policy
 from .collecting import collect
 from .job import Job
 from .outcomes import Final
-from .run import Observer, Play, Report, Run, Setting, View
+from .run import Keeps, Observer, Play, Report, Run, Setting, View
 from .simulation import require_valid_arms
 
 MAX_CELLS = 20_000_000  # rounds times arms
@@ -76,7 +76,8 @@ def record_indices(policy: Policy, arms: Arms, *, horizon: int | float, key: Any
 class _Intervals(Observer):
     """Its notes are the intervals from which the last arm was chosen."""
 
-    takes_notes: ClassVar[bool] = True
+    def takes_notes(self, keeps: Keeps) -> bool:
+        return True
 
     @property
     def traces(self) -> bool:

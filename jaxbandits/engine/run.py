@@ -5,7 +5,7 @@ The loop takes a way to advance and an observer. Everything else in the engine b
 
 import abc
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -15,6 +15,7 @@ from jax import Array, lax
 from ..arms.base import Sampler
 from ..numerics.streams import Words, threefry, word
 from ..numerics.tally import Sum
+from ..numerics.weighting import Weighting
 from ..parameters import parameter
 
 
@@ -30,8 +31,10 @@ class Run(NamedTuple):
     state: Any  # the policy's
     ledger: Any  # each arm's pulls, or its whole tally; None if the policy's memory is that
     collected: Sum
-    last: Play | None
-    notes: Any  # the observer's
+    last: Play | None = None
+    notes: Any = None  # the observer's
+    waiting: Any = None  # rewards that the policy has yet to record
+    heard: Any = None  # the tally of those that it has, if that is not the ledger
 
 
 class Keeps(NamedTuple):
@@ -41,6 +44,8 @@ class Keeps(NamedTuple):
     total: bool = True
     variance: bool = True
     last: bool = True
+    heard: bool = True
+    weights: bool = False
 
 
 class Report(NamedTuple):
@@ -54,7 +59,9 @@ class Report(NamedTuple):
 class Observer(eqx.Module):
     """What is kept of a run."""
 
-    takes_notes: ClassVar[bool] = False  # so the run goes round by round
+    def takes_notes(self, keeps: Keeps) -> bool:
+        """Whether the run must go round by round."""
+        return False
 
     @property
     def traces(self) -> bool:
@@ -80,6 +87,15 @@ class Observer(eqx.Module):
 
 class Way(eqx.Module):
     """How a run advances."""
+
+    @property
+    def is_ragged(self) -> bool:
+        """Whether runs in step would wait for each other, or look up different places."""
+        return False
+
+    def by_rounds(self) -> "Way":
+        """The way that plays the same runs with no block of rewards."""
+        return self
 
     @abc.abstractmethod
     def begin(self, setting: "Setting", key: Words, horizon: Any) -> Run: ...
@@ -110,14 +126,31 @@ class Setting(eqx.Module):
     def ledger_of(self, run: Run) -> Any:
         return run.state.memory if run.ledger is None else run.ledger
 
+    def state_of(self, run: Run) -> Any:
+        return run.state if self.policy.steps_as_learner else run.state[0]
+
+    def heard_of(self, run: Run) -> Any:
+        """The tally of the rewards that the policy has recorded, in the arms' units."""
+        return self.ledger_of(run) if run.waiting is None else run.heard
+
 
 class View:
     """A run after `t` rounds. Each arm's figures cover every reward drawn so far."""
 
-    NAMES = ("t", "state", "pulls", "total", "mean", "variance", "probabilities")
+    NAMES = (
+        "t",
+        "state",
+        "pulls",
+        "total",
+        "mean",
+        "variance",
+        "probabilities",
+        "weighted_mean",
+        "weighted_stderr",
+    )
 
     def __init__(self, setting: Setting, run: Run) -> None:
-        self._setting, self._run, self.notes = setting, run, run.notes
+        self._setting, self._run, self.notes, self.keeps = setting, run, run.notes, setting.keeps
         self.pulls = setting.ledger_of(run).pulls
         self.t = self.pulls.sum(dtype=self.pulls.dtype)
         self.regret = jnp.sum(setting.gaps * self.pulls.astype(float))
@@ -146,12 +179,28 @@ class View:
         """The policy's, with every reward recorded. A learner has yet to choose again."""
         if self._run.state is None:
             raise ValueError('method="leap" keeps no state of the policy, nor its probabilities')
-        return self._run.state if self._setting.policy.steps_as_learner else self._run.state[0]
+        return self._setting.state_of(self._run)
 
     @property
     def probabilities(self) -> Array:
         """Each arm's chance in round t + 1."""
         return self._setting.policy.probabilities(self.state)
+
+    @property
+    def _weighting(self) -> Weighting:
+        if self._run.state is None:
+            raise ValueError('method="leap" skips rounds, so it has no weighted estimates')
+        self.read.update(("weights", "total", "heard"))
+        return self.notes or Weighting.empty(len(self.pulls))
+
+    @property
+    def weighted_mean(self) -> Array:
+        """Asymptotically normal despite adaptive sampling, and NaN if a probability has been 0."""
+        return self._weighting.mean
+
+    @property
+    def weighted_stderr(self) -> Array:
+        return self._weighting.stderr
 
     @property
     def unconverged(self) -> Array:

@@ -13,6 +13,7 @@ from ..arms.base import Arms
 from ..parameters import in_trace, is_traced, is_valid, map_cells
 from ..policies.base import Policy
 from .collecting import collect
+from .feedback import Feedback
 from .job import Job
 from .outcomes import Observe
 from .progress import Progress, ignore, reporting
@@ -33,6 +34,7 @@ def simulate(
     progress: bool | Progress = False,
     observe: Observe = None,
     engine: str = "auto",
+    feedback: Feedback | None = None,
 ) -> Result:
     """Play a policy on arms, in many independent runs.
 
@@ -53,10 +55,11 @@ def simulate(
             Its runs match stepping's in law, and not draw for draw.
         progress: True draws a bar. A function is called with each number of rounds played.
         observe: What else to save, in `result.observed`. List any of "pulls", "total", "mean",
-            "variance" and "probabilities", or map names to functions of a run, which has those
-            attributes, `t` and the policy's `state`.
+            "variance", "probabilities", "weighted_mean" and "weighted_stderr", or map names to
+            functions of a run, which has those attributes, `t` and the policy's `state`.
         engine: "kernel" keeps each run in a GPU thread's registers, and "xla" plays anything on any
             device. "auto" takes the kernel on cards where it has been checked, if the run fits.
+        feedback: Batches and delays; see `Feedback`. By default each reward is learnt at once.
     """
     job = Job.checked(
         policy,
@@ -69,6 +72,7 @@ def simulate(
         method=method,
         observe=observe,
         engine=engine,
+        feedback=feedback,
     )
     traced = in_trace((policy, arms, job.key))
     if not traced:
@@ -89,6 +93,8 @@ def perform(job: Job, progress: Progress = ignore) -> Result:
     name = type(job.policy).__name__
     require_valid_arms(job, report, name)
     warn_of_failures(reward[..., -1], unconverged, f"{name}: ", "result.unconverged")
+    if job.survey.keeps.weights:
+        warn_of_blind_rounds(observed, name)
     regret, reward, unconverged, trace = _on_host((regret, reward, unconverged, trace))
     return Result(job.save_at, regret, reward, pulls, unconverged, trace, observed)
 
@@ -107,6 +113,17 @@ def warn_of_failures(reward: Any, unconverged: Any, owner: str, place: str) -> N
     if failures := int(unconverged.sum(dtype=np.int64)):
         message = f"{owner}{failures:,} solves did not converge; see {place}"
         warnings.warn(message, RuntimeWarning, stacklevel=4)
+
+
+def warn_of_blind_rounds(observed: Any, name: str) -> None:
+    """Of observers that read the weighted estimates."""
+    last = (x for key, x in observed.items() if key not in ("mean", "variance"))
+    if any(np.isnan(values).any() for values in jax.tree.leaves(list(last))):
+        warnings.warn(
+            f"weighted estimates are NaN for an arm once {name} has given it probability 0; "
+            "wrap the policy in Allocation(policy, floor=...) to keep every arm in play",
+            stacklevel=4,
+        )
 
 
 def _is_valid(policy: Policy, arms: Arms) -> jax.Array:

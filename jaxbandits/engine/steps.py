@@ -15,7 +15,7 @@ from ..policies.base import Policy, State
 from .run import Play, Run, Setting, Way
 
 BLOCK = 128  # rewards drawn at once while a policy is committed to an arm
-_POLICY_COUNTER = np.uint32(2**32 - 1)  # no arm is pulled this often
+POLICY_COUNTER = np.uint32(2**32 - 1)  # no arm is pulled this often
 
 
 class Counts(NamedTuple):
@@ -35,7 +35,7 @@ class Rounds(Way):
 
     def begin(self, setting: Setting, key: Words, horizon: Any) -> Run:
         policy, n_arms, keeps = setting.policy, len(setting.gaps), setting.keeps
-        own_key = threefry(key, (word(_POLICY_COUNTER), word(_POLICY_COUNTER)))
+        own_key = threefry(key, (word(POLICY_COUNTER), word(POLICY_COUNTER)))
         if policy.steps_as_learner:
             state: Any = State.first(own_key, horizon, policy.start(n_arms))
         else:
@@ -53,14 +53,19 @@ class Rounds(Way):
         policy = setting.policy
         state, arm = policy.choose(run.state) if policy.steps_as_learner else run.state
         play = Play(_as_arm(policy, arm), fence(_reward(setting, run, arm)))
-        if policy.steps_as_learner:
-            state = policy.record(state, *play)
-        else:
-            state, following = policy.step(state, play.reward)
-            state = state, _as_arm(policy, following)
-        ledger, collected = run.ledger and run.ledger.record(*play), run.collected.add(play.reward)
-        after = Run(run.key, state, ledger, collected, run.last and play, run.notes)
+        after = self.learn(setting, run, state, play, t)._replace(
+            ledger=run.ledger and run.ledger.record(*play),
+            collected=run.collected.add(play.reward),
+            last=run.last and play,
+        )
         return after._replace(notes=setting.observer.note(setting, run, after, play, t))
+
+    def learn(self, setting: Setting, run: Run, state: Any, play: Play, t: Array) -> Run:
+        """The run with the policy's state at the end of round t + 1."""
+        if setting.policy.steps_as_learner:
+            return run._replace(state=setting.policy.record(state, *play))
+        state, following = setting.policy.step(state, play.reward)
+        return run._replace(state=(state, _as_arm(setting.policy, following)))
 
     def show(self, setting: Setting, run: Run, stop: Array, saving: Array) -> tuple[Run, Run]:
         return run, run
@@ -72,6 +77,9 @@ class Stretches(Rounds):
     The block that reaches a stop is only looked into. So the blocks, and with them the rounding of
     sums, do not depend on where a caller stops.
     """
+
+    def by_rounds(self) -> Way:
+        return Rounds()
 
     def begin(self, setting: Setting, key: Words, horizon: Any) -> Run:
         return _chosen(setting, super().begin(setting, key, horizon))
@@ -110,7 +118,7 @@ def _play_block(setting: Setting, run: Run, count: Array) -> Run:
 def _reward(setting: Setting, run: Run, arm: Array, ahead: Array | int = 0) -> Array:
     """An arm's next reward, or a later one. It depends on the arm's pulls, not on t."""
     position = word(pick(setting.ledger_of(run).pulls, arm)) + word(ahead)
-    return setting.sampler.draw(arm, Stream(run.key, position, word(arm)))
+    return setting.sampler.draw(arm, Stream.of_arm(run.key, position, arm))
 
 
 def _with_settled_types(policy: Policy, state: Any) -> Any:

@@ -56,7 +56,9 @@ def _traced(inputs: tuple[Setting, Any]) -> Survey:
         view = View(setting, way.show(setting, run, zero.astype(int) + 1, zero == 0)[1])
         report = setting.observer.report(view)
         needs.update(view.read)
-        if not _memory_serves(setting, before.state, "variance" in needs):
+        if run.waiting is not None or not _memory_serves(
+            setting, before.state, "variance" in needs
+        ):
             needs.add("ledger")
         return run, report
 

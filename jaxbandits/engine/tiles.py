@@ -82,7 +82,7 @@ def choose_tiling(
     if width is None and on_cpu:
         # Runs in step share SIMD lanes. Large states fill the lanes by themselves, and runs that
         # commit to stretches would wait for each other.
-        ragged = job.policy.commits or job.method == "leap"
+        ragged = job.is_ragged or 64 * lane_bytes > _TILE_BYTES // 4
         width = 1 if ragged or found.widest > max(32, job.arms.n_arms) or job.size <= 12 else 64
     elif width is None:
         widest = min(_WIDEST, _TILE_BYTES / (lane_bytes + 8 * BLOCK * job.policy.takes_blocks))

@@ -69,7 +69,7 @@ def plan(policy: Policy, arms: Arms) -> dict[str, str]:
 
 
 def checked_job(
-    policy: Policy, arms: Arms, horizon: Any, runs: Any, key: Any, engine: str = "auto"
+    policy: Policy, arms: Arms, horizon: Any, runs: Any, key: Any, **options: Any
 ) -> Job:
     """A job that saves what the baseline needs."""
     stops = baseline_stops(as_horizon(horizon))

@@ -5,7 +5,7 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -17,7 +17,7 @@ from ..arms.base import Arms
 from ..engine.collecting import collect
 from ..engine.job import Job
 from ..engine.progress import Progress
-from ..engine.run import Observer, Play, Report, Run, Setting, View
+from ..engine.run import Keeps, Observer, Play, Report, Run, Setting, View
 from ..numerics.selection import pick
 from ..numerics.streams import Stream
 from ..parameters import by_path, is_traced, parameter, with_values
@@ -68,7 +68,8 @@ class _ScoreSums(Observer):
     stops: Array = parameter(ndim=None)
     paths: tuple[str, ...] = eqx.field(static=True)
 
-    takes_notes: ClassVar[bool] = True
+    def takes_notes(self, keeps: Keeps) -> bool:
+        return True
 
     def _of_choice(self, state: Any) -> Values:
         return prefixed("policy", state.memory[1]) if within("policy", self.paths) else {}

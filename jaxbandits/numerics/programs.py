@@ -9,7 +9,7 @@ import functools
 import hashlib
 import re
 import weakref
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar
 
 import equinox as eqx
@@ -31,6 +31,24 @@ ELEMENTWISE = BROADCASTING | frozenset(
     "log log1p logistic tanh sin cos cbrt erf erf_inv is_finite population_count clamp "
     "convert_element_type bitcast_convert_type".split()
 )
+
+
+def reached_outputs(jaxpr: Any, marked: list[bool]) -> list[bool]:
+    """Which outputs the marked inputs may affect."""
+    reached = {atom for atom, flag in zip(jaxpr.invars, marked, strict=True) if flag}
+
+    def flags(atoms: Sequence[Any]) -> list[bool]:
+        return [not isinstance(atom, core.Literal) and atom in reached for atom in atoms]
+
+    for equation in jaxpr.eqns:
+        if any(flags(equation.invars)):
+            reached.update(equation.outvars)
+    return flags(jaxpr.outvars)
+
+
+def depends(function: Callable[[Any], Any], array: Any) -> bool:
+    """Whether a function's result may change with its argument."""
+    return any(reached_outputs(jax.make_jaxpr(function)(array).jaxpr, [True]))
 
 
 class Recent(collections.OrderedDict[Hashable, Any]):

@@ -75,6 +75,12 @@ class Stream:
     position: Array
     cell: Array | int = 0
     span: int = dataclasses.field(default=256, metadata={"static": True})
+    crowded: bool = dataclasses.field(default=False, metadata={"static": True})  # its next cells
+
+    @staticmethod
+    def of_arm(key: Words, position: ArrayLike, arm: ArrayLike) -> "Stream":
+        """For an arm's draw number `position`."""
+        return Stream(key, word(position), word(arm), crowded=True)
 
     def split(self) -> tuple["Stream", "Stream"]:
         """Two independent streams."""
@@ -91,8 +97,10 @@ class Stream:
         """A stream whose draws are arrays of this shape, with independent entries."""
         if math.prod(shape) > 2**_CELL_BITS:
             raise ValueError(f"a stream holds at most 2**{_CELL_BITS} cells, not {shape}")
+        if self.crowded:  # the next cells are another arm's, or another entry's
+            return Stream(self.bits(), word(0)).spread(shape)
         cells = jnp.arange(math.prod(shape), dtype=jnp.uint32).reshape(shape)
-        return dataclasses.replace(self, cell=word(self.cell) + cells)
+        return dataclasses.replace(self, cell=word(self.cell) + cells, crowded=True)
 
     def bits(self) -> Words:
         return threefry(self.key, (word(self.position), word(self.cell)))

@@ -59,6 +59,10 @@ class Policy(Parametrised):
         """The chance that `choose(state)` picks each arm: [K]."""
         self._refuse(NotImplementedError, "probabilities need a policy that says how it chooses")
 
+    def propensities(self, state: Any) -> Array:
+        """The probabilities by which the next reward is weighed in an estimate of the means."""
+        return self.probabilities(state)
+
     def unconverged(self, state: Any) -> Array:
         """How many numerical solves have failed in this run."""
         return jnp.int32(0)
@@ -107,6 +111,20 @@ class Policy(Parametrised):
     def leap_rule(self, coins: Coins, now: Round, last: Leap) -> Leap:
         """The pulls that are certain from now on, whatever they pay."""
         self._refuse(ValueError, 'method="leap" works for policies with a leap rule, such as UCB')
+
+    def require_late_feedback(self) -> None:
+        """Refuse, unless it can be played by `record` and `choose` in any order."""
+        self._refuse(TypeError, "late feedback needs a Learner, which records and chooses apart")
+
+    def batch_law(self, coins: Coins, horizon: Array) -> tuple[Array, Any]:
+        """Each arm's chance until the next refresh, and the round until which it takes turns."""
+        wanted = "policies whose probabilities hold between refreshes, such as Thompson"
+        self._refuse(ValueError, f'with feedback, method="leap" works for {wanted}')
+
+    @property
+    def follows_its_data(self) -> bool:
+        """Whether `next_choice` is its law, whichever arms have been played."""
+        return False
 
     def index_interval(self, memory: Memory, now: Round) -> Interval:
         self._refuse(TypeError, "record_indices needs a policy with an index")
@@ -218,6 +236,10 @@ class Learner(Policy):
     @stands_for(*PLAYING)
     def steps_as_learner(self) -> bool:
         return True
+
+    @stands_for("step")
+    def require_late_feedback(self) -> None:
+        pass
 
     def init(self, key: Array, n_arms: int, horizon: int) -> tuple[Any, Array]:
         if batch_shape(self):

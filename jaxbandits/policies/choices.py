@@ -4,6 +4,7 @@ import abc
 import dataclasses
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -21,6 +22,10 @@ class Choice(abc.ABC):
     def probabilities(self) -> Array:
         """Each arm's chance: [K]."""
 
+    @property
+    def n_arms(self) -> int:
+        return len(jax.eval_shape(lambda: self.probabilities))
+
     def draw(self, stream: Stream) -> tuple[Array, Array]:
         """The arm that `sample` gives, and the random outcome that sets it."""
         arm = self.sample(stream)
@@ -34,14 +39,14 @@ class Choice(abc.ABC):
 @dataclasses.dataclass
 class Certain(Choice):
     arm: Array
-    n_arms: int
+    among: int
 
     def sample(self, stream: Stream) -> Array:
         return self.arm
 
     @property
     def probabilities(self) -> Array:
-        return one_hot(self.arm, self.n_arms).astype(float)
+        return one_hot(self.arm, self.among).astype(float)
 
 
 @dataclasses.dataclass
@@ -95,6 +100,11 @@ class LargestDraw(Choice):
     """The largest of a draw from each arm's posterior."""
 
     posterior: Any
+    among: int
+
+    @property
+    def n_arms(self) -> int:
+        return self.among
 
     def draw(self, stream: Stream) -> tuple[Array, Array]:
         luck, ties = stream.split()

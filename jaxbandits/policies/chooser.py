@@ -2,16 +2,18 @@
 
 import abc
 import dataclasses
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from ..numerics.programs import depends
 from ..numerics.streams import Stream, Words
 from ..numerics.tally import Tally
 from ..parameters import stands_for
-from .base import LEARNING, SELECTING, Learner, Memory, Round, State
+from .base import PLAYING, SELECTING, Learner, Memory, Policy, Round, State
 from .choices import Choice
 from .coins import Coins
 
@@ -54,14 +56,33 @@ class Chooser(Learner):
             return chances
         return jnp.where(state.owed > 0, jax.nn.one_hot(state.arm, len(chances)), chances)
 
+    @property
     @stands_for(*SELECTING, "after_choice")
-    def coin_chances(self, coins: Coins, t: Array, horizon: int) -> Array:
-        if self.memory_is_tally and not self.commits:
-            tally = coins.tally
-            after, choice = self.next_choice(tally, Round(t, jnp.int32(horizon), NO_DRAWS))
-            if after is tally:
+    def follows_its_data(self) -> bool:
+        return not self.commits
+
+    def memory_of(self, coins: Coins) -> Memory | None:
+        """The memory after these rewards in any order, if they settle it."""
+        return coins.tally if self.memory_is_tally else None
+
+    def _chances_after(self, coins: Coins, t: Array, horizon: Array) -> Array | None:
+        if self.follows_its_data and (memory := self.memory_of(coins)) is not None:
+            after, choice = self.next_choice(memory, Round(t, horizon, NO_DRAWS))
+            if after is memory:
                 return choice.probabilities
-        return super().coin_chances(coins, t, horizon)
+        return None
+
+    def coin_chances(self, coins: Coins, t: Array, horizon: int) -> Array:
+        chances = (
+            self._chances_after(coins, t, jnp.int32(horizon)) if self.memory_is_tally else None
+        )
+        return Policy.coin_chances(self, coins, t, horizon) if chances is None else chances
+
+    def batch_law(self, coins: Coins, horizon: Array) -> tuple[Array, Any]:
+        chances = self._chances_after(coins, horizon, horizon)
+        if chances is None or depends(lambda t: self._chances_after(coins, t, horizon), horizon):
+            return Policy.batch_law(self, coins, horizon)
+        return chances, 0
 
 
 class TallyChooser(Chooser):
@@ -77,6 +98,6 @@ class TallyChooser(Chooser):
         return memory.record(arm, reward)
 
     @property
-    @stands_for(*LEARNING)
+    @stands_for(*PLAYING, "start", "update")
     def memory_is_tally(self) -> bool:
         return True

@@ -57,6 +57,10 @@ class SuccessiveElimination(Chooser):
     def assumes_unit_range(self) -> bool:
         return True
 
+    @property
+    def follows_its_data(self) -> bool:
+        return False
+
     def index_interval(self, memory: Contest, now: Round) -> Interval:
         mean, radius = memory.tally.mean, self.radius(memory.tally, now.horizon)
         return Interval(mean - radius, mean + radius, active=self.select(memory, now)[0].active)

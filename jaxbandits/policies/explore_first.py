@@ -41,6 +41,10 @@ class RoundRobin(TallyChooser):
     def leap_rule(self, coins: Coins, now: Round, last: Leap) -> Leap:
         return Leap(last.arms, now.horizon)
 
+    @stands_for(*CHOOSING)
+    def batch_law(self, coins: Coins, horizon: Array) -> tuple[Array, Array]:
+        return jnp.ones_like(coins.wins), horizon
+
 
 class Commitment(NamedTuple):
     tally: Tally

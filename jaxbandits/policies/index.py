@@ -3,10 +3,10 @@
 import abc
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from ..numerics.programs import depends
 from ..numerics.selection import argmax, one_hot, only_at, pick
 from ..numerics.streams import Stream, word
 from ..numerics.tally import Tally
@@ -112,17 +112,20 @@ class IndexPolicy(Ranking, TallyChooser):
     def keeps_variance(self, n_arms: int) -> bool:
         """The variance costs time in every round, so it is kept only if the index reads it."""
         each, one, zero = jnp.ones(n_arms), jnp.ones(()), word(0)
-        program = jax.make_jaxpr(lambda stats, stream: self.index(stats.drawing(stream)))(
-            Stats(each, each, each, one, one), Stream((zero, zero), zero, span=64)
-        )
-        if [out.shape for out in program.out_avals] != [(n_arms,)]:
-            raise ValueError(
-                f"{type(self).__name__}.index must return one number for each of the {n_arms} "
-                f"arms, not {program.out_avals}"
+
+        def index(variance: Array) -> Array:
+            stats = Stats(each, each, variance, one, one).drawing(
+                Stream((zero, zero), zero, span=64)
             )
-        jaxpr = program.jaxpr
-        read = [*jaxpr.outvars, *(value for equation in jaxpr.eqns for value in equation.invars)]
-        return any(value is jaxpr.invars[Stats._fields.index("variance")] for value in read)
+            found = self.index(stats)
+            if jnp.shape(found) != (n_arms,):
+                raise ValueError(
+                    f"{type(self).__name__}.index must return one number for each of the {n_arms} "
+                    f"arms, not shape {jnp.shape(found)}"
+                )
+            return found
+
+        return depends(index, each)
 
     def index_interval(self, memory: Tally, now: Round) -> Interval:
         upper = self._scores(memory, now)

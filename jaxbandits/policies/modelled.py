@@ -10,7 +10,7 @@ from ..arms.base import Arms, Support
 from ..models.base import Model, Summary, require_model
 from ..numerics.streams import Stream
 from ..parameters import Constraint, stands_for
-from .base import LEARNING, State
+from .base import PLAYING, State
 from .chooser import Chooser
 
 
@@ -46,6 +46,6 @@ class Modelled(Chooser):
         return self.model.assumes_only_a_range
 
     @property
-    @stands_for(*LEARNING)
+    @stands_for(*PLAYING, "start", "update")
     def memory_is_tally(self) -> bool:
         return self.model.summary_is_tally

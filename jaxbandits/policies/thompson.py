@@ -8,11 +8,11 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from .. import models
-from ..models.base import Summary
+from ..models.base import Model, Summary
 from ..numerics.selection import chance_of_largest
 from ..numerics.streams import Stream
 from ..parameters import Constraint, Domain, Group, Parameter, Spec, as_floats, by_path, stands_for
-from .base import CHOOSING, Round
+from .base import CHOOSING, LEARNING, Round
 from .choices import Choice, LargestDraw
 from .coins import Coins
 from .modelled import Modelled
@@ -50,7 +50,7 @@ class Thompson(Modelled):
         return self.model.record_for_posterior(memory, arm, reward, stream)
 
     def next_choice(self, memory: Summary, now: Round) -> tuple[Summary, Choice]:
-        return memory, LargestDraw(self.model.posterior(memory, self.prior))
+        return memory, LargestDraw(self.model.posterior(memory, self.prior), len(memory.pulls))
 
     def parameter_domains(self) -> dict[str, Domain]:
         return {f"prior[{n}]": domain for n, domain in enumerate(self.model.prior_domains())}
@@ -58,6 +58,17 @@ class Thompson(Modelled):
     @stands_for(*CHOOSING)
     def scored_paths(self) -> set[str]:
         return set(by_path(self)) if self.model.posterior_has_density else set()
+
+    @stands_for(*LEARNING)
+    def memory_of(self, coins: Coins) -> Summary | None:
+        recording = type(self.model).record_for_posterior
+        tosses = recording is models.Bernoulli.record_for_posterior
+        if not (
+            self.model.summary_is_tally and (tosses or recording is Model.record_for_posterior)
+        ):
+            return None
+        whole = (coins.loss % 1 == 0) & (coins.win % 1 == 0)  # other rewards are tossed for
+        return coins._replace(wins=jnp.where(whole | (not tosses), coins.wins, jnp.nan)).tally
 
     @property
     def coin_cost(self) -> int:

@@ -128,7 +128,7 @@ class Wrapper(Learner):
         return self.policy.steps_as_learner
 
     @property
-    @stands_for(*LEARNING, "translate")
+    @stands_for(*PLAYING, "start", "update", "translate")
     def memory_is_tally(self) -> bool:
         return self.policy.memory_is_tally
 
@@ -150,6 +150,23 @@ class Wrapper(Learner):
     @stands_for(*SELECTING, "start", "stretch")
     def probabilities(self, state: Any) -> Array:
         return self.policy.probabilities(state)
+
+    @stands_for(*SELECTING, "start", "stretch", "probabilities")
+    def propensities(self, state: Any) -> Array:
+        return self.policy.propensities(state)
+
+    @stands_for("step")
+    def require_late_feedback(self) -> None:
+        self.policy.require_late_feedback()
+
+    @property
+    @stands_for(*SELECTING, "start", "commits")
+    def follows_its_data(self) -> bool:
+        return self.policy.follows_its_data
+
+    @stands_for(*LEARNING, "commits")
+    def batch_law(self, coins: Coins, horizon: Array) -> tuple[Array, Any]:
+        return self.policy.batch_law(self._translated(coins), horizon)
 
     def next_choice(self, memory: Memory, now: Round) -> tuple[Memory, Choice]:
         return self.policy.next_choice(memory, now)

@@ -185,3 +185,18 @@ def test_masked_values_are_left_out_of_data_and_refused_elsewhere():
         assert jb.Empirical(given).means.tolist() == [1, 0.5]
         with pytest.raises(TypeError, match="mean must not be a masked array"):
             jb.Gaussian(given)
+
+
+def test_arms_that_spread_their_streams_share_no_number():
+    class Summed(jb.Family):
+        mean: jb.Parameter = jb.parameter(ndim=1)
+
+        @property
+        def means(self):
+            return self.mean
+
+        def sample(self, stream):
+            return self.mean + stream.spread((4,)).normal().sum() / 2
+
+    trace = jb.simulate(jb.RoundRobin(), Summed([0, 0]), horizon=4000, trace=True).trace
+    assert abs(np.corrcoef(np.reshape(trace.reward, (-1, 2)).T)[0, 1]) < 4 / 2000**0.5

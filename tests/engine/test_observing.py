@@ -1,5 +1,4 @@
 import dataclasses
-from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -119,7 +118,8 @@ def test_refusals(observe, error, message):
 
 
 class UntilFirstLoss(Observer):
-    takes_notes: ClassVar[bool] = True
+    def takes_notes(self, keeps):
+        return True
 
     def start(self, setting, state):
         return jnp.array(False)

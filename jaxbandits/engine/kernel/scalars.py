@@ -120,6 +120,8 @@ def _apply(equation: Any, x: list[Any], rules: Rules) -> Any:
     x = [value.whole() if isinstance(value, Table) else value for value in x]
     if name in ("copy", "stop_gradient", "reshard"):
         return x[0]
+    if name == "dynamic_update_slice" and x[0].ndim == 1 == x[1].size:
+        return _with_entry(x[0], jnp.clip(x[2][()], 0, len(x[0]) - 1), lambda old: x[1][0])
     if name == "convert_element_type" and params["new_dtype"] == jnp.bool_:
         return _each(lambda value: jnp.not_equal(value, 0), *x)
     if name == "integer_pow":
@@ -134,11 +136,15 @@ def _apply(equation: Any, x: list[Any], rules: Rules) -> Any:
         return np.frompyfunc(lax.add, 2, 1).accumulate(x[0], params["axis"])
     if name in ("scatter", "scatter-add") and x[0].ndim == 1 == x[1].size == x[2].size:
         (index,), (value,) = x[1].flat, x[2].flat
-        new = (value if name == "scatter" else old + value for old in x[0])
-        return entries(map(lax.select, (index == n for n in range(len(x[0]))), new, x[0]), shape)
+        return _with_entry(x[0], index, lambda old: value if name == "scatter" else old + value)
     if (moved := _moved(name, params, x, shape)) is not None:
         return moved
     raise DoesNotFit(f"it uses the operation {name}, which has no form on single numbers")
+
+
+def _with_entry(vector: np.ndarray, index: Any, change: Callable[[Any], Any]) -> np.ndarray:
+    changed = (lax.select(index == n, change(old), old) for n, old in enumerate(vector))
+    return entries(changed, vector.shape)
 
 
 def _power(base: Any, exponent: int) -> Any:

@@ -1,0 +1,106 @@
+"""Leaps under late feedback: the rounds between two events are one multinomial draw, in 64 bits.
+
+An event is a refresh, the last round that a refresh will record, or the end of a burn-in.
+"""
+
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax.numpy as jnp
+from jax import Array, lax
+
+from ..numerics.counts import binomial, hypergeometric
+from ..numerics.streams import Stream, Words, word
+from ..numerics.tally import Sum
+from ..policies.coins import Coins
+from .feedback import Refreshes
+from .leaps import Leaps, showing, stream_at
+from .run import Run, Setting
+
+
+class _Batched(NamedTuple):
+    horizon: Array
+    leaps: Array
+    t: Array  # the end of the last leap
+    counts: Array  # [2, K]: pulls and wins by then
+    recorded: Array  # [size, 2, K]: those that each coming refresh will have recorded
+    in_turn: Array  # whether the last leap took the arms in turn
+    hidden: Array  # [2, K]: the part of it that no report has shown yet
+
+
+class Batches(Leaps):
+    refreshes: Refreshes
+    size: int = eqx.field(static=True)  # more than the refreshes within one delay
+
+    def begin(self, setting: Setting, key: Words, horizon: Any) -> Run:
+        zeros, recorded = jnp.zeros((2, len(self.p))), jnp.zeros((self.size, 2, len(self.p)))
+        state = _Batched(
+            jnp.int64(horizon), word(0), jnp.int64(0), zeros, recorded, jnp.array(False), zeros
+        )
+        return Run(key, state, None, Sum.zeros())
+
+    def is_short(self, run: Run, t: Array, stop: Array) -> Array:
+        return run.state.t < stop
+
+    def advance(self, setting: Setting, run: Run, t: Array) -> Run:
+        (horizon, leaps, t, counts, recorded, *_), refreshes = run.state, self.refreshes
+        latest, filling = refreshes.count(t), refreshes.count(t + refreshes.delay) + 1
+        pulls, wins = lax.dynamic_index_in_dim(recorded, latest % self.size, keepdims=False)
+        chances, turns = setting.policy.batch_law(Coins(pulls.astype(jnp.int64), wins), horizon)
+
+        in_turn, cut = t < turns, refreshes.round(filling) - refreshes.delay
+        end = jnp.minimum(refreshes.round(latest + 1), jnp.where(cut > t, cut, horizon))
+        end = jnp.minimum(end, jnp.where(in_turn, jnp.minimum(turns, horizon), horizon))
+        choice, luck = Stream(run.key, leaps).split()
+        rounds = jnp.where(in_turn, 0, end - t).astype(float)
+        drawn = _shared_out(
+            rounds, chances, choice, lambda n, own, rest, s: binomial(n, own / rest, s)
+        )
+        new = jnp.where(in_turn, _in_turn(t, end, len(self.p)), drawn)
+        hidden = jnp.stack([new, binomial(new, self.p, luck.spread(self.p.shape))])
+        # A cut at or before t is one that the listed refreshes have run out of.
+        recorded = lax.dynamic_update_index_in_dim(
+            recorded, counts + hidden, filling % self.size, 0
+        )
+        state = _Batched(horizon, leaps + 1, end, counts + hidden, recorded, in_turn, hidden)
+        return run._replace(state=state)
+
+    def show(self, setting: Setting, run: Run, stop: Array, saving: Array) -> tuple[Run, Run]:
+        state = run.state
+
+        def only_beyond() -> Array:
+            (pulls, wins), (choice, luck) = state.hidden, stream_at(run.key, stop).split()
+            rounds = (state.t - stop).astype(float)
+            drawn = _shared_out(
+                rounds, pulls, choice, lambda n, own, rest, s: hypergeometric(rest, own, n, s)
+            )
+            beyond = jnp.where(state.in_turn, _in_turn(stop, state.t, len(pulls)), drawn)
+            return jnp.stack(
+                [beyond, hypergeometric(pulls, wins, beyond, luck.spread(pulls.shape))]
+            )
+
+        # Where the executor rests depends on the clock, so it must leave no mark on the draws.
+        hidden = lax.cond(saving, only_beyond, lambda: state.hidden)
+        pulls, wins = state.counts - hidden
+        seen = Coins(jnp.nan_to_num(pulls).astype(jnp.int64), wins)
+        return run._replace(state=state._replace(hidden=hidden)), showing(run, seen)
+
+
+def _in_turn(start: Array, end: Array, n_arms: int) -> Array:
+    """Each arm's pulls from round start + 1 to round `end`, if round t + 1 plays arm t mod K."""
+    later = n_arms - 1 - jnp.arange(n_arms)
+    return ((end + later) // n_arms - (start + later) // n_arms).astype(float)
+
+
+def _shared_out(rounds: Array, weights: Array, stream: Stream, draw: Any) -> Array:
+    """Give each arm in turn `draw(rounds left, its weight, that of it and all later arms, stream)`."""
+    rests = jnp.cumsum(weights[::-1])[::-1]
+    cells = stream.spread(weights.shape).cell
+
+    def share(left: Array, arm: tuple[Array, Array, Array]) -> tuple[Array, Array]:
+        weight, rest, cell = arm
+        own = Stream(stream.key, stream.position, cell, stream.span)
+        taken = draw(left, weight, jnp.where(rest == 0, 1, jnp.maximum(rest, weight)), own)
+        return left - taken, taken
+
+    return lax.scan(share, rounds, (weights, rests, cells))[1]

@@ -1,0 +1,118 @@
+"""The ways to advance under late feedback. Rewards wait in a ring, at their round's place."""
+
+import abc
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax.numpy as jnp
+from jax import Array, lax
+
+from ..arms.base import Sampler
+from ..numerics.selection import pick
+from ..numerics.streams import Stream, Words, threefry, word
+from ..numerics.tally import Tally
+from .feedback import Refreshes
+from .run import Play, Run, Setting
+from .steps import POLICY_COUNTER, Rounds
+
+_NONE = -1  # the end of a list
+
+
+class Late(Rounds):
+    refreshes: Refreshes
+    size: int = eqx.field(static=True)  # of the ring: a power of two that no wait reaches
+
+    @abc.abstractmethod
+    def _empty(self, key: Words) -> Any:
+        """The waiting rewards before the first round."""
+
+    def begin(self, setting: Setting, key: Words, horizon: Any) -> Run:
+        heard = (
+            Tally.empty(len(setting.gaps), setting.keeps.variance) if setting.keeps.heard else None
+        )
+        return super().begin(setting, key, horizon)._replace(waiting=self._empty(key), heard=heard)
+
+    def _ring(self) -> Play:
+        return Play(jnp.zeros(self.size, jnp.int32), jnp.zeros(self.size))
+
+    def _read(self, ring: Array, t: Array) -> Array:
+        return lax.dynamic_index_in_dim(ring, word(t & self.size - 1), keepdims=False)
+
+    def _write(self, ring: Array, t: Array, value: Any) -> Array:
+        return lax.dynamic_update_index_in_dim(ring, value, word(t & self.size - 1), 0)
+
+    def _record(self, setting: Setting, learnt: Any, ring: Play, t: Array) -> Any:
+        """The policy's state and the tally of what it has heard, after the reward of round t + 1."""
+        (state, heard), play = learnt, Play(*(self._read(part, t) for part in ring))
+        return setting.policy.record(state, *play), heard and heard.record(*play)
+
+    def _following(self, setting: Setting, run: Run, learnt: Any, waiting: Any) -> Run:
+        state = learnt[0] if setting.policy.steps_as_learner else setting.policy.choose(learnt[0])
+        return run._replace(state=state, heard=learnt[1], waiting=waiting)
+
+
+class FixedDelay(Late):
+    """All runs record the same rounds at once, so they stay in step."""
+
+    def _empty(self, key: Words) -> Play:
+        return self._ring()
+
+    def learn(self, setting: Setting, run: Run, state: Any, play: Play, t: Array) -> Run:
+        refreshes = self.refreshes
+        ring = Play(*(self._write(part, t, x) for part, x in zip(run.waiting, play, strict=True)))
+        seen, due = (
+            jnp.maximum(refreshes.round(refreshes.count(s)) - refreshes.delay, 0)
+            for s in (t, t + 1)
+        )
+        learnt = lax.fori_loop(
+            seen, due, lambda s, learnt: self._record(setting, learnt, ring, s), (state, run.heard)
+        )
+        return self._following(setting, run, learnt, ring)
+
+
+class _Lists(NamedTuple):
+    """For each coming refresh, a linked list of the rounds that it records, in the order played."""
+
+    key: Words  # of the delays
+    ring: Play
+    following: Array
+    first: Array  # at the refresh's round
+    last: Array
+
+
+class RandomDelay(Late):
+    laws: Sampler
+    n_laws: int = eqx.field(static=True)
+
+    @property
+    def is_ragged(self) -> bool:
+        return True
+
+    def _empty(self, key: Words) -> _Lists:
+        own = threefry(key, (word(POLICY_COUNTER), word(POLICY_COUNTER - 1)))
+        return _Lists(own, self._ring(), *[jnp.full(self.size, _NONE, jnp.int32)] * 3)
+
+    def learn(self, setting: Setting, run: Run, state: Any, play: Play, t: Array) -> Run:
+        (key, ring, following, first, last), refreshes = run.waiting, self.refreshes
+        stream = Stream.of_arm(key, pick(run.ledger.pulls, play.arm), play.arm)
+        drawn = self.laws.draw(jnp.minimum(play.arm, self.n_laws - 1), stream)
+        delay = jnp.clip(jnp.ceil(drawn), 0, refreshes.delay.astype(float)).astype(jnp.int32)
+        due = refreshes.round(refreshes.count(t + delay) + 1)
+        comes = due - t < self.size  # or else it is after the last of the listed refreshes
+
+        ring = Play(*(self._write(part, t, x) for part, x in zip(ring, play, strict=True)))
+        head, tail = self._read(first, due), self._read(last, due)
+        joins = comes & (head != _NONE)
+        following = self._write(following, t, jnp.int32(_NONE))
+        following = self._write(following, jnp.where(joins, tail, t), jnp.where(joins, t, _NONE))
+        first = self._write(first, due, jnp.where(comes & ~joins, t, head))
+        last = self._write(last, due, jnp.where(comes, t, tail))
+
+        def record(carry: tuple[Array, Any]) -> tuple[Array, Any]:
+            return self._read(following, carry[0]), self._record(setting, carry[1], ring, carry[0])
+
+        start = self._read(first, t + 1), (state, run.heard)
+        learnt = lax.while_loop(lambda carry: carry[0] != _NONE, record, start)[1]
+        # By way of the value read, so that the write waits for it and XLA copies nothing.
+        first = self._write(first, t + 1, jnp.minimum(start[0], _NONE))
+        return self._following(setting, run, learnt, _Lists(key, ring, following, first, last))

@@ -1,0 +1,64 @@
+"""Choosing the way in which a job's runs advance."""
+
+from typing import Any
+
+import numpy as np
+
+from ..arms.base import Arms
+from ..policies.base import Policy
+from .batches import Batches
+from .delays import FixedDelay, RandomDelay
+from .feedback import MAX_PENDING, Feedback
+from .leaps import Leaps
+from .run import Way
+from .steps import Rounds, Stretches
+
+_MAX_BATCHES = 10**9
+
+
+def stepping(
+    policy: Policy, arms: Arms, horizon: int, feedback: Feedback | None, each_round: bool
+) -> Way:
+    if feedback is None:
+        return Stretches() if policy.takes_blocks and not each_round else Rounds()
+    policy.require_late_feedback()
+    refreshes = feedback.refreshes(horizon, np.int32)
+    wait = refreshes.longest_gap + int(refreshes.delay)
+    if (pending := min(wait, horizon)) > MAX_PENDING or horizon + 2 * wait >= 2**31:
+        raise ValueError(
+            f"each run would hold {pending:,} rewards until their refresh ({pending / 2**17:,.0f} "
+            f"MiB). The limit is {MAX_PENDING:,}, and the horizon plus twice that wait must be "
+            'below 2**31; shorten the delay or the batches, or use method="leap"'
+        )
+    if not feedback.is_random:
+        return FixedDelay(refreshes, _above(pending - 1))
+    if feedback.delay.n_arms not in (1, arms.n_arms):
+        counts = f"{feedback.delay.n_arms} laws, and there are {arms.n_arms} arms"
+        raise ValueError(f"Feedback: delay has {counts}; give one, or one for each")
+    return RandomDelay(
+        refreshes, _above(pending + 1), feedback.delay.sampler(), feedback.delay.n_arms
+    )
+
+
+def leaping(policy: Policy, means: Any, horizon: int, feedback: Feedback | None) -> Way:
+    if feedback is None:
+        return Leaps(means)
+    policy.require_late_feedback()
+    if feedback.is_random:
+        raise ValueError(f'method="leap" needs one fixed delay, not {feedback.delay!r}')
+    refreshes = feedback.refreshes(horizon, np.int64)
+    if refreshes.listed is None:
+        within, batches = int(refreshes.delay // refreshes.every), horizon // feedback.every
+    else:
+        within = batches = len(refreshes.listed)
+    if batches > _MAX_BATCHES or within * np.shape(means)[-1] > MAX_PENDING // 2:
+        raise ValueError(
+            f'method="leap" would take {batches:,} batches and hold {within:,} at once; the limits '
+            f"are {_MAX_BATCHES:,}, and {MAX_PENDING // 2:,} over the number of arms"
+        )
+    return Batches(means, refreshes, _above(within + 2))
+
+
+def _above(count: int) -> int:
+    """The least power of two above it, so that nearby sizes share a program."""
+    return 1 << count.bit_length()

@@ -1,0 +1,133 @@
+"""Allocation rules for experiments: a burn-in, a floor, and tempered probabilities."""
+
+import dataclasses
+import numbers
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from ..arms.base import Arms
+from ..numerics.selection import one_hot, weighted
+from ..numerics.streams import Stream
+from ..parameters import (
+    NON_NEGATIVE,
+    PROBABILITY,
+    Constraint,
+    Domain,
+    Parameter,
+    Spec,
+    as_floats,
+    parameter,
+    stands_for,
+)
+from .base import CHOOSING, Memory, Round, State
+from .choices import Choice
+from .chooser import NO_DRAWS, Chooser
+from .coins import Coins
+from .wrapper import Wrapper
+
+
+@jax.tree_util.register_static
+class _Untempered(int):
+    """A power of 1 that is no parameter, so that no probability is needed to draw an arm."""
+
+
+class Allocation(Chooser, Wrapper):
+    """Arm t mod K while t < `burn_in`; then arm a with chance floor + (1 - K floor) q_a.
+
+    Here q_a = p_a^power / Σ p^power, and p are the probabilities of `policy`, which records every
+    reward. It must be one whose probabilities follow from its data.
+    """
+
+    burn_in: Parameter = parameter(Domain(0, whole=True), default=0, assumption=True)
+    floor: Parameter = parameter(PROBABILITY, default=0.0, assumption=True)
+    power: Parameter = eqx.field(default=1, metadata={"spec": Spec(NON_NEGATIVE, floats=False)})
+
+    def __post_init__(self) -> None:
+        if isinstance(self.power, numbers.Real) and self.power == 1:
+            self.power = _Untempered(1)
+            return
+        with jax.ensure_compile_time_eval():
+            self.power = as_floats(self.power, "Allocation: power")
+
+    def _check_structure(self) -> None:
+        if not getattr(self.policy, "follows_its_data", True):
+            raise TypeError(
+                f"Allocation needs a policy whose probabilities follow from its data, and "
+                f"{type(self.policy).__name__} follows a plan of its own, or does not say how it chooses"
+            )
+        super()._check_structure()
+
+    def constraints(self) -> Any:
+        power = jnp.asarray(self.power, float)
+        message = f"Allocation: power must be {NON_NEGATIVE}, not {{}}"
+        yield Constraint(NON_NEGATIVE.contains(power), message, (power,))
+
+    def review(self, arms: Arms) -> None:
+        floor = np.asarray(self.floor)
+        message = f"Allocation: floor must be at most 1/{arms.n_arms} on these arms, not {{}}"
+        Constraint(floor * arms.n_arms <= 1 + 1e-6, message, (floor,)).enforce()
+        super().review(arms)
+
+    def next_choice(self, memory: Memory, now: Round) -> tuple[Memory, "_Allocated"]:
+        drawn = isinstance(self.power, _Untempered)
+        inner = now if drawn else now._replace(stream=NO_DRAWS)
+        memory, choice = self.policy.next_choice(memory, inner)
+        return memory, _Allocated(self, choice, now.t)
+
+    def mixed(self, chances: Array) -> Array:
+        """The probabilities after the burn-in, from those of `policy`."""
+        if not isinstance(self.power, _Untempered):
+            chances = (chances / chances.max()) ** self.power
+        rest = 1 - len(chances) * self.floor
+        return self.floor + jnp.where(rest < -1e-6, jnp.nan, rest.clip(0)) * chances / chances.sum()
+
+    @stands_for(*CHOOSING)
+    def propensities(self, state: State) -> Array:
+        """A burn-in counts as a uniform draw."""
+        choice = self.next_choice(state.memory, state.round._replace(stream=NO_DRAWS))[1]
+        return jnp.where(choice.burning, 1 / choice.n_arms, self.mixed(choice.inner.probabilities))
+
+    @stands_for(*CHOOSING)
+    def batch_law(self, coins: Coins, horizon: Array) -> tuple[Array, Any]:
+        chances, turns = self.policy.batch_law(self._translated(coins), horizon)
+        if not isinstance(turns, int):
+            raise ValueError('method="leap" cannot allocate round a policy that takes turns')
+        return self.mixed(chances), jnp.minimum(self.burn_in, 2.0**62).astype(horizon.dtype)
+
+
+@dataclasses.dataclass
+class _Allocated(Choice):
+    rule: Allocation
+    inner: Choice
+    t: Array
+
+    @property
+    def n_arms(self) -> int:
+        return self.inner.n_arms
+
+    @property
+    def burning(self) -> Array:
+        return self.t.astype(float) < self.rule.burn_in
+
+    def sample(self, stream: Stream) -> Array:
+        floor, n_arms = self.rule.floor, self.n_arms
+        if isinstance(self.rule.power, _Untempered):
+            # From a cell that neither the policy nor an allocation inside it draws from.
+            cell = 2**24 - 1 - len(jax.tree.leaves(self.rule))
+            place = Stream(stream.key, stream.position, cell).uniform() / floor
+            arm = jnp.where(place < n_arms, place.astype(jnp.int32), self.inner.sample(stream))
+            arm = jnp.where(n_arms * floor > 1 + 1e-6, -1, arm)
+        else:
+            chances = self.rule.mixed(self.inner.probabilities)
+            arm = weighted(jnp.where(chances == chances.max(), 1, chances / chances.max()), stream)
+        return jnp.where(self.burning, self.t % n_arms, arm)
+
+    @property
+    def probabilities(self) -> Array:
+        turn = one_hot(self.t % self.n_arms, self.n_arms).astype(float)
+        return jnp.where(self.burning, turn, self.rule.mixed(self.inner.probabilities))
