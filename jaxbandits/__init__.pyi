@@ -19,6 +19,7 @@ from .arms.heavy_tailed import LogNormal as LogNormal
 from .arms.heavy_tailed import Pareto as Pareto
 from .arms.heavy_tailed import StudentT as StudentT
 from .arms.moments import moment as moment
+from .engine.feedback import Feedback as Feedback
 from .engine.recording import record_indices as record_indices
 from .engine.result import Result as Result
 from .engine.simulation import simulate as simulate
@@ -33,6 +34,7 @@ from .numerics.streams import Stream as Stream
 from .parameters import Domain as Domain
 from .parameters import Parameter as Parameter
 from .parameters import parameter as parameter
+from .policies.allocation import Allocation as Allocation
 from .policies.base import Learner as Learner
 from .policies.base import Policy as Policy
 from .policies.base import Round as Round

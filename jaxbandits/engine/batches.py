@@ -48,6 +48,7 @@ class Batches(Leaps):
         pulls, wins = lax.dynamic_index_in_dim(recorded, latest % self.size, keepdims=False)
         chances, turns = setting.policy.batch_law(Coins(pulls.astype(jnp.int64), wins), horizon)
 
+        # The cut is past only once the listed refreshes have run out.
         in_turn, cut = t < turns, refreshes.round(filling) - refreshes.delay
         end = jnp.minimum(refreshes.round(latest + 1), jnp.where(cut > t, cut, horizon))
         end = jnp.minimum(end, jnp.where(in_turn, jnp.minimum(turns, horizon), horizon))
@@ -58,7 +59,6 @@ class Batches(Leaps):
         )
         new = jnp.where(in_turn, _in_turn(t, end, len(self.p)), drawn)
         hidden = jnp.stack([new, binomial(new, self.p, luck.spread(self.p.shape))])
-        # A cut at or before t is one that the listed refreshes have run out of.
         recorded = lax.dynamic_update_index_in_dim(
             recorded, counts + hidden, filling % self.size, 0
         )
@@ -93,7 +93,7 @@ def _in_turn(start: Array, end: Array, n_arms: int) -> Array:
 
 
 def _shared_out(rounds: Array, weights: Array, stream: Stream, draw: Any) -> Array:
-    """Give each arm in turn `draw(rounds left, its weight, that of it and all later arms, stream)`."""
+    """Each arm in turn gets `draw(rounds left, its weight, that with later arms', stream)`."""
     rests = jnp.cumsum(weights[::-1])[::-1]
     cells = stream.spread(weights.shape).cell
 

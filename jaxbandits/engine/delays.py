@@ -42,7 +42,7 @@ class Late(Rounds):
         return lax.dynamic_update_index_in_dim(ring, value, word(t & self.size - 1), 0)
 
     def _record(self, setting: Setting, learnt: Any, ring: Play, t: Array) -> Any:
-        """The policy's state and the tally of what it has heard, after the reward of round t + 1."""
+        """The policy's state and what it has heard, with the reward of round t + 1."""
         (state, heard), play = learnt, Play(*(self._read(part, t) for part in ring))
         return setting.policy.record(state, *play), heard and heard.record(*play)
 

@@ -73,9 +73,7 @@ def checked_job(
 ) -> Job:
     """A job that saves what the baseline needs."""
     stops = baseline_stops(as_horizon(horizon))
-    return Job.checked(
-        policy, arms, horizon=horizon, runs=runs, key=key, save_at=stops, engine=engine
-    )
+    return Job.checked(policy, arms, horizon=horizon, runs=runs, key=key, save_at=stops, **options)
 
 
 def play(job: Job, progress: Progress = ignore) -> Result:

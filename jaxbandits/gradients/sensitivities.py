@@ -13,6 +13,7 @@ import numpy as np
 from jax import Array
 
 from ..arms.base import Arms
+from ..engine.feedback import Feedback
 from ..engine.progress import Progress, reporting
 from ..numerics.estimates import Estimate
 from ..parameters import batch_shape, by_path, is_traced, with_values
@@ -120,15 +121,16 @@ def sensitivity(
     smoothing: float = WIDTH,
     progress: bool | Progress | None = False,
     engine: str = "auto",
+    feedback: Feedback | None = None,
 ) -> Sensitivity:
     """The gradients of regret, averaged over the batch, by every parameter, with standard errors.
 
     They are those of `expected_regret(...).mean()`, which has the same arguments. Print the result
-    for a table that names each estimator and gives the reason for any NaN. `progress` and
-    `engine` are as in `simulate`.
+    for a table that names each estimator and gives the reason for any NaN. `progress`,
+    `engine` and `feedback` are as in `simulate`.
     """
     job, width = (
-        estimators.checked_job(policy, arms, horizon, runs, key, engine),
+        estimators.checked_job(policy, arms, horizon, runs, key, engine=engine, feedback=feedback),
         as_width(smoothing),
     )
     problem, planned = Problem(policy, arms), estimators.plan(policy, arms)

@@ -47,7 +47,7 @@ def paired_slopes(job: Job, path: str, pairs: int, width: float, progress: Progr
     """
     problem = Problem(job.policy, job.arms)
     if specs_by_path(problem)[path].ndim is None:
-        slopes = _pair_by_pair(problem, job.key, path, pairs, width, job.horizon)
+        slopes = _pair_by_pair(problem, job.key, path, pairs, width, job.horizon, job.feedback)
         progress(2 * pairs * job.size // job.runs * job.horizon)
         return slopes
     sides, valid, weight, key = _perturb(problem, job.key, path, pairs, width)
@@ -110,7 +110,7 @@ def _perturb(problem: Problem, key: Words, path: str, pairs: int, width: float) 
 
 @programs.jit
 def _pair_by_pair(
-    problem: Problem, key: Words, path: str, pairs: int, width: float, horizon: int
+    problem: Problem, key: Words, path: str, pairs: int, width: float, horizon: int, feedback: Any
 ) -> Array:
     """For a policy's array that all cells of a grid must share."""
     value, domain = by_path(problem)[path], specs_by_path(problem)[path].domain
@@ -120,7 +120,9 @@ def _pair_by_pair(
 
         def regret(end: Array) -> Array:
             policy, arms = with_values(problem, {path: end})
-            return simulate(policy, arms, horizon=horizon, key=keys[1], save_at=[horizon]).regret
+            return simulate(
+                policy, arms, horizon=horizon, key=keys[1], save_at=[horizon], feedback=feedback
+            ).regret
 
         plus, minus = jax.vmap(regret)(jnp.stack(ends))[..., 0, 0]
         return jnp.tensordot(plus - minus, weight, 0)

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from ..arms.base import Arms
+from ..engine.feedback import Feedback
 from ..numerics.streams import as_key
 from ..parameters import by_path, is_traced
 from ..policies.base import Policy
@@ -24,6 +25,7 @@ def expected_regret(
     runs: int | float = 1000,
     key: Any = 0,
     smoothing: float = WIDTH,
+    feedback: Feedback | None = None,
 ) -> Float[Array, "*batch"]:
     """`simulate`'s mean regret at the horizon, with a gradient that estimates expected regret's.
 
@@ -42,16 +44,26 @@ def expected_regret(
         smoothing: The standard deviation of the Gaussian noise that smooths a parameter. It acts
             on the log of a positive parameter and the logit of a probability. For a parameter with
             no bounds it is relative to the value, or for the arms' to their largest gap.
+        feedback: Batches and delays; see `Feedback`.
     """
-    job = estimators.checked_job(policy, arms, horizon, runs, key)
-    settings = {"horizon": job.horizon, "runs": job.runs, "width": as_width(smoothing)}
+    job = estimators.checked_job(policy, arms, horizon, runs, key, feedback=feedback)
+    settings = {
+        "horizon": job.horizon,
+        "runs": job.runs,
+        "width": as_width(smoothing),
+        "feedback": feedback,
+    }
     return _regret(Problem(policy, arms), as_key(job.key), **settings)
 
 
 @eqx.filter_custom_jvp
-def _regret(inputs: Any, key: Array, *, horizon: int, runs: int, width: float) -> Array:
+def _regret(
+    inputs: Any, key: Array, *, horizon: int, runs: int, width: float, feedback: Any
+) -> Array:
     policy, arms = inputs
-    return _final(estimators.play(estimators.checked_job(policy, arms, horizon, runs, key)))
+    return _final(
+        estimators.play(estimators.checked_job(policy, arms, horizon, runs, key, feedback=feedback))
+    )
 
 
 def _final(result: Any) -> Array:
@@ -59,9 +71,11 @@ def _final(result: Any) -> Array:
 
 
 @_regret.def_jvp
-def _regret_slope(primals: Any, tangents: Any, *, horizon: int, runs: int, width: float) -> Any:
+def _regret_slope(
+    primals: Any, tangents: Any, *, horizon: int, runs: int, width: float, feedback: Any
+) -> Any:
     (policy, arms), key = primals
-    job = estimators.checked_job(policy, arms, horizon, runs, key)
+    job = estimators.checked_job(policy, arms, horizon, runs, key, feedback=feedback)
     moves = {path: x for path, x in by_path(tangents[0]).items() if eqx.is_inexact_array(x)}
     result, samples = estimators.sample(job, list(moves), width)
     axis, change = len(job.shape), jnp.zeros(job.shape)

@@ -15,6 +15,7 @@ import optax
 from jax import Array
 
 from ..arms.base import Arms, require_arms
+from ..engine.feedback import Feedback
 from ..engine.job import Job
 from ..engine.progress import Progress, reporting
 from ..numerics import programs
@@ -81,6 +82,7 @@ def tune(
     smoothing: float = WIDTH,
     progress: bool | Progress | None = None,
     engine: str = "auto",
+    feedback: Feedback | None = None,
 ) -> Tuned:
     """Descend the regret, averaged over a batch of instances, by `expected_regret`'s gradients.
 
@@ -102,6 +104,7 @@ def tune(
         progress: Whether to draw a bar, by default only on a terminal or in a notebook. A function
             is called with 1 after each step.
         engine: See `simulate`.
+        feedback: The batches and delays to tune for; see `Feedback`.
     """
     groups: list[Any] = list(arms) if isinstance(arms, list | tuple) and arms else [arms]
     if in_trace((policy, groups, key)):
@@ -114,10 +117,14 @@ def tune(
     sizes = [math.prod(batch_shape(group)) for group in groups]
     runs = max(2, math.ceil(_LANES / sum(sizes))) if runs is None else runs
     final_runs = max(4, math.ceil(_FINAL_LANES / sum(sizes))) if final_runs is None else final_runs
-    jobs = [estimators.checked_job(policy, group, horizon, runs, key, engine) for group in groups]
+    options: Any = {"engine": engine, "feedback": feedback}
+    jobs = [
+        estimators.checked_job(policy, group, horizon, runs, key, **options) for group in groups
+    ]
     final_runs = as_count(final_runs, "final_runs")
     finals = [
-        estimators.checked_job(policy, group, horizon, final_runs, key, engine) for group in groups
+        estimators.checked_job(policy, group, horizon, final_runs, key, **options)
+        for group in groups
     ]
     shares = [size / sum(sizes) for size in sizes]
 

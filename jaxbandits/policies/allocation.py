@@ -58,7 +58,8 @@ class Allocation(Chooser, Wrapper):
         if not getattr(self.policy, "follows_its_data", True):
             raise TypeError(
                 f"Allocation needs a policy whose probabilities follow from its data, and "
-                f"{type(self.policy).__name__} follows a plan of its own, or does not say how it chooses"
+                f"{type(self.policy).__name__} follows a plan of its own, or does not say how "
+                "it chooses"
             )
         super()._check_structure()
 

@@ -55,6 +55,8 @@ POLICIES = [
     jb.Boltzmann(0.1),
     jb.SoftElim(0.5),
     jb.Rescaled(jb.KLUCB(batch=0.1), -1, 2),
+    jb.Allocation(jb.Thompson(), burn_in=4, floor=0.1),
+    jb.Allocation(jb.EpsilonGreedy(), power=0.5),
     Optimist(),
     WinStay(),
 ]
