@@ -1,7 +1,6 @@
 """`Feedback`: when a policy learns what its arms have paid."""
 
 import math
-import numbers
 from typing import Any
 
 import equinox as eqx
@@ -32,10 +31,11 @@ class Feedback(eqx.Module):
         max_delay: Longer delays are cut to this. A law with no upper end requires it.
     """
 
-    every: int
+    every: int = eqx.field(static=True)
     delay: Any
-    at: tuple[int, ...] | None
-    max_delay: int | None
+    at: tuple[int, ...] | None = eqx.field(static=True)
+    max_delay: int | None = eqx.field(static=True)
+    longest: int = eqx.field(static=True)  # of the delays
 
     def __init__(
         self, every: Any = 1, delay: Any = 0, at: Any = None, max_delay: Any = None
@@ -55,30 +55,24 @@ class Feedback(eqx.Module):
             self.delay = as_count(delay, "Feedback: delay", 0)
         if self.is_random and len(self.delay.shape) > 1:
             raise ValueError(f"Feedback: delay takes one law, or one for each arm, not {delay!r}")
-        self.longest  # noqa: B018
+        self.longest = self._longest()
 
     @property
     def is_random(self) -> bool:
-        return not isinstance(self.delay, numbers.Integral)
+        return isinstance(self.delay, Arms)
 
     @property
     def is_instant(self) -> bool:
         return self.every == 1 and self.at is None and not self.is_random and self.longest == 0
 
-    @property
-    def longest(self) -> int:
-        """The longest delay."""
-        longest = self.delay
-        if self.is_random:
+    def _longest(self) -> int:
+        longest = math.inf if self.is_random else self.delay
+        if self.is_random and not is_traced(self.delay):
             with jax.ensure_compile_time_eval():
-                low, high, _ = self.delay.support
-            longest = (
-                math.inf
-                if is_traced(high)
-                else np.nan_to_num(np.max(high), nan=math.inf, posinf=math.inf)
-            )
-            if not is_traced(low) and np.min(low) < 0:
+                low, high, _ = map(np.asarray, self.delay.support)
+            if low.min() < 0:
                 raise ValueError(f"Feedback: a delay cannot be below 0, but {self.delay!r} can")
+            longest = np.fmin(high.max(), math.inf)  # an unknown end is NaN
         if longest == math.inf and self.max_delay is None:
             raise ValueError(f"Feedback: {self.delay!r} has no known upper end, so give max_delay")
         return math.ceil(min(longest, math.inf if self.max_delay is None else self.max_delay))

@@ -26,7 +26,7 @@ from ..parameters import (
 )
 from .base import CHOOSING, Memory, Round, State
 from .choices import Choice
-from .chooser import NO_DRAWS, Chooser
+from .chooser import NO_DRAWS
 from .coins import Coins
 from .wrapper import Wrapper
 
@@ -36,7 +36,7 @@ class _Untempered(int):
     """A power of 1 that is no parameter, so that no probability is needed to draw an arm."""
 
 
-class Allocation(Chooser, Wrapper):
+class Allocation(Wrapper):
     """Arm t mod K while t < `burn_in`; then arm a with chance floor + (1 - K floor) q_a.
 
     Here q_a = p_a^power / Σ p^power, and p are the probabilities of `policy`, which records every
@@ -80,6 +80,15 @@ class Allocation(Chooser, Wrapper):
         memory, choice = self.policy.next_choice(memory, inner)
         return memory, _Allocated(self, choice, now.t)
 
+    def select(self, memory: Memory, now: Round) -> tuple[Memory, Array]:
+        memory, choice = self.next_choice(memory, now)
+        return memory, choice.sample(now.stream)
+
+    @property
+    @stands_for(*CHOOSING)
+    def follows_its_data(self) -> bool:
+        return True
+
     def mixed(self, chances: Array) -> Array:
         """The probabilities after the burn-in, from those of `policy`."""
         if not isinstance(self.power, _Untempered):
@@ -87,11 +96,26 @@ class Allocation(Chooser, Wrapper):
         rest = 1 - len(chances) * self.floor
         return self.floor + jnp.where(rest < -1e-6, jnp.nan, rest.clip(0)) * chances / chances.sum()
 
+    def is_burning_in(self, t: Array) -> Array:
+        return t.astype(float) < self.burn_in
+
+    def chances_in(self, t: Array, chances: Array) -> Array:
+        turn = one_hot(t % len(chances), len(chances)).astype(float)
+        return jnp.where(self.is_burning_in(t), turn, self.mixed(chances))
+
+    @stands_for(*CHOOSING)
+    def probabilities(self, state: State) -> Array:
+        return self.chances_in(state.chosen, self.policy.probabilities(state))
+
     @stands_for(*CHOOSING)
     def propensities(self, state: State) -> Array:
         """A burn-in counts as a uniform draw."""
-        choice = self.next_choice(state.memory, state.round._replace(stream=NO_DRAWS))[1]
-        return jnp.where(choice.burning, 1 / choice.n_arms, self.mixed(choice.inner.probabilities))
+        chances = self.mixed(self.policy.propensities(state))
+        return jnp.where(self.is_burning_in(state.chosen), 1 / len(chances), chances)
+
+    @stands_for(*CHOOSING)
+    def coin_chances(self, coins: Coins, t: Array, horizon: int) -> Array:
+        return self.chances_in(t, self.policy.coin_chances(self._translated(coins), t, horizon))
 
     @stands_for(*CHOOSING)
     def batch_law(self, coins: Coins, horizon: Array) -> tuple[Array, Any]:
@@ -111,10 +135,6 @@ class _Allocated(Choice):
     def n_arms(self) -> int:
         return self.inner.n_arms
 
-    @property
-    def burning(self) -> Array:
-        return self.t.astype(float) < self.rule.burn_in
-
     def sample(self, stream: Stream) -> Array:
         floor, n_arms = self.rule.floor, self.n_arms
         if isinstance(self.rule.power, _Untempered):
@@ -126,9 +146,8 @@ class _Allocated(Choice):
         else:
             chances = self.rule.mixed(self.inner.probabilities)
             arm = weighted(jnp.where(chances == chances.max(), 1, chances / chances.max()), stream)
-        return jnp.where(self.burning, self.t % n_arms, arm)
+        return jnp.where(self.rule.is_burning_in(self.t), self.t % n_arms, arm)
 
     @property
     def probabilities(self) -> Array:
-        turn = one_hot(self.t % self.n_arms, self.n_arms).astype(float)
-        return jnp.where(self.burning, turn, self.rule.mixed(self.inner.probabilities))
+        return self.rule.chances_in(self.t, self.inner.probabilities)

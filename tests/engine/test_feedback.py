@@ -157,7 +157,7 @@ def test_gradients_are_those_of_the_late_regret():
     slope = jax.grad(
         lambda e: jb.expected_regret(jb.EpsilonGreedy(e), jb.Bernoulli(p), runs=100_000, **size)
     )
-    assert slope(0.3) == pytest.approx(found.policy.epsilon, rel=1e-3)
+    assert slope(0.3) == pytest.approx(float(found.policy.epsilon), rel=1e-3)
     tuned = jb.tune(
         jb.EpsilonGreedy(0.3), jb.Bernoulli(p), steps=20, runs=100_000, final_runs=100_000, **size
     )
