@@ -6,6 +6,7 @@ An event is a refresh, the last round that a refresh will record, or the end of 
 from typing import Any, NamedTuple
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -31,6 +32,7 @@ class _Batched(NamedTuple):
 class Batches(Leaps):
     refreshes: Refreshes
     size: int = eqx.field(static=True)  # more than the refreshes within one delay
+    single: bool = eqx.field(static=True)  # float32 holds every count, and is far quicker
 
     def begin(self, setting: Setting, key: Words, horizon: Any) -> Run:
         zeros, recorded = jnp.zeros((2, len(self.p))), jnp.zeros((self.size, 2, len(self.p)))
@@ -42,11 +44,19 @@ class Batches(Leaps):
     def is_short(self, run: Run, t: Array, stop: Array) -> Array:
         return run.state.t < stop
 
+    def _law(self, policy: Any, pulls: Array, wins: Array, horizon: Array) -> tuple[Array, Array]:
+        counts, floats = (jnp.int32, jnp.float32) if self.single else (jnp.int64, jnp.float64)
+        policy = jax.tree.map(lambda x: x.astype(floats) if eqx.is_inexact_array(x) else x, policy)
+        coins, horizon = Coins(pulls.astype(counts), wins.astype(floats)), horizon.astype(counts)
+        with jax.enable_x64(not self.single):
+            chances, turns = policy.batch_law(coins, horizon)
+        return chances.astype(float), jnp.asarray(turns).astype(int)
+
     def advance(self, setting: Setting, run: Run, t: Array) -> Run:
         (horizon, leaps, t, counts, recorded, *_), refreshes = run.state, self.refreshes
         latest, filling = refreshes.count(t), refreshes.count(t + refreshes.delay) + 1
         pulls, wins = lax.dynamic_index_in_dim(recorded, latest % self.size, keepdims=False)
-        chances, turns = setting.policy.batch_law(Coins(pulls.astype(jnp.int64), wins), horizon)
+        chances, turns = self._law(setting.policy, pulls, wins, horizon)
 
         # The cut is past only once the listed refreshes have run out.
         in_turn, cut = t < turns, refreshes.round(filling) - refreshes.delay
@@ -80,7 +90,9 @@ class Batches(Leaps):
             )
 
         # Where the executor rests depends on the clock, so it must leave no mark on the draws.
-        hidden = lax.cond(saving, only_beyond, lambda: state.hidden)
+        hidden = lax.cond(
+            saving & (stop < state.t), only_beyond, lambda: state.hidden * (stop < state.t)
+        )
         pulls, wins = state.counts - hidden
         seen = Coins(jnp.nan_to_num(pulls).astype(jnp.int64), wins)
         return run._replace(state=state._replace(hidden=hidden)), showing(run, seen)
@@ -94,7 +106,7 @@ def _in_turn(start: Array, end: Array, n_arms: int) -> Array:
 
 def _shared_out(rounds: Array, weights: Array, stream: Stream, draw: Any) -> Array:
     """Each arm in turn gets `draw(rounds left, its weight, that with later arms', stream)`."""
-    rests = jnp.cumsum(weights[::-1])[::-1]
+    rests = lax.cumsum(weights, reverse=True)
     cells = stream.spread(weights.shape).cell
 
     def share(left: Array, arm: tuple[Array, Array, Array]) -> tuple[Array, Array]:

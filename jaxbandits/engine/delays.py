@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from ..arms.base import Sampler
+from ..numerics.backend import fence
 from ..numerics.selection import pick
 from ..numerics.streams import Stream, Words, threefry, word
 from ..numerics.tally import Tally
@@ -101,7 +102,8 @@ class RandomDelay(Late):
         comes = due - t < self.size  # or else it is after the last of the listed refreshes
 
         ring = Play(*(self._write(part, t, x) for part, x in zip(ring, play, strict=True)))
-        head, tail = self._read(first, due), self._read(last, due)
+        # Fenced, the reads are done before the writes. Or else XLA would copy the rings.
+        head, tail = fence(self._read(first, due)), fence(self._read(last, due))
         joins = comes & (head != _NONE)
         following = self._write(following, t, jnp.int32(_NONE))
         following = self._write(following, jnp.where(joins, tail, t), jnp.where(joins, t, _NONE))
@@ -111,8 +113,7 @@ class RandomDelay(Late):
         def record(carry: tuple[Array, Any]) -> tuple[Array, Any]:
             return self._read(following, carry[0]), self._record(setting, carry[1], ring, carry[0])
 
-        start = self._read(first, t + 1), (state, run.heard)
+        start = fence(self._read(first, t + 1)), (state, run.heard)
         learnt = lax.while_loop(lambda carry: carry[0] != _NONE, record, start)[1]
-        # By way of the value read, so that the write waits for it and XLA copies nothing.
-        first = self._write(first, t + 1, jnp.minimum(start[0], _NONE))
+        first = self._write(first, t + 1, jnp.minimum(start[0], _NONE))  # after the read
         return self._following(setting, run, learnt, _Lists(key, ring, following, first, last))

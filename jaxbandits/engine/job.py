@@ -143,7 +143,7 @@ class Job:
 
         def surveyed(keeps: Keeps) -> tuple[Setting, Survey]:
             if self.method == "leap":
-                way = ways.leaping(self.policy, means, self.horizon, self.feedback)
+                way = ways.leaping(self.policy, means, self.horizon, self.feedback, self.x64)
             else:
                 each_round = self.observer.takes_notes(keeps)
                 way = ways.stepping(self.policy, self.arms, self.horizon, self.feedback, each_round)

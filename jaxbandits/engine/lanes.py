@@ -19,13 +19,13 @@ from jax.extend import core
 from ..numerics.backend import on_cpu
 from ..numerics.programs import BROADCASTING, CALLS, ELEMENTWISE, reached_outputs
 
-_COMBINE = {"sum": lax.add, "max": lax.max, "min": lax.min, "or": lax.bitwise_or}
+_COMBINE = {"sum": lax.add, "prod": lax.mul, "max": lax.max, "min": lax.min, "or": lax.bitwise_or}
 _UNROLLED, _PIECE = 16, 10
 _LIBRARY_REDUCTION = 4096  # XLA hands a reduction of this many entries to a library
 _FIT_ONE_KERNEL = ELEMENTWISE | frozenset(
     "iota copy broadcast_in_dim reshape squeeze transpose pad concatenate slice "  # noqa: SIM905
     "dynamic_slice dynamic_update_slice gather stop_gradient cumsum "
-    "reduce_sum reduce_max reduce_min reduce_or reduce_and while scan cond jit "
+    "reduce_sum reduce_prod reduce_max reduce_min reduce_or reduce_and while scan cond jit "
     "custom_jvp_call reshard stack unstack random_wrap random_unwrap".split()
 )
 

@@ -72,6 +72,6 @@ def _ratio_of_uniforms(
         u, v = ((bits.astype(float) + 0.5) * 2.0**-32 for bits in stream.bits())
         count = whole + jnp.floor((mean - whole) + 0.5 + width * (v - 0.5) / u)
         accepted = (count >= 0) & (count <= most) & (2 * jnp.log(u) <= log_mass(count) - peak)
-        return jnp.where(accepted, count, jnp.nan)
+        return jnp.where(variance == 0, mode, jnp.where(accepted, count, jnp.nan))
 
     return first_accepted(attempt, stream, 128)  # each fails at most 72%

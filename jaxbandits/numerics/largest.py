@@ -14,7 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from .elementary import is_single, polynomial
+from .backend import fence
+from .elementary import is_single, log1p, polynomial
 from .selection import pick
 
 _WIDTHS, _FOLDS = 6, 18  # a normal and an exponential tail beyond these hold about 1e-8
@@ -63,7 +64,7 @@ def logit_of_beta(a: Array, b: Array) -> Bumps:
 
     def log_height(shift: Array) -> Array:
         up, down = q * shift, -p * shift
-        bend = jnp.log1p(p * _exp_remainder(up) + q * _exp_remainder(down))
+        bend = log1p(fence(p * _exp_remainder(up) + q * _exp_remainder(down)))
         far = jnp.where(shift > 0, up + jnp.log(p), down + jnp.log(q))
         bend = jnp.where(jnp.maximum(up, down) < 60, bend, far)
         return (a - top) * up + (b - bottom) * down - (a + b) * bend
@@ -141,18 +142,20 @@ def _march(laws: Bumps) -> Array:
         x, mass, best = state
         allowed = jnp.maximum(pace * (width + jnp.abs(x - centre) / 4), 0.9 * (low - x))
         step = jnp.min(jnp.where(wanted(x), lax.stop_gradient(allowed), jnp.inf))
-        step = jnp.maximum(step, jnp.abs(x) * 2.0**-20)
+        step = fence(jnp.maximum(step, jnp.abs(x) * 2.0**-20))
         shifts = (x - centre + node * step for node in _NODES.tolist())
-        heights = [jnp.where(rivals, step / width * jnp.exp(laws.log_height(d)), 0) for d in shifts]
+        heights = [
+            fence(jnp.where(rivals, step / width * jnp.exp(laws.log_height(d)), 0)) for d in shifts
+        ]
 
         def mass_by(weights: list[float]) -> Array:
             return sum((w * height for w, height in zip(weights, heights, strict=True)), mass)
 
         after = mass_by(_WEIGHTS)
-        best *= jnp.exp(jnp.sum(jnp.log(jnp.maximum(mass / after, 1e-12))))
+        best *= jnp.prod(jnp.maximum(mass / after, 1e-12))
         for weight, partial, height in zip(_WEIGHTS, _PARTIAL, heights, strict=True):
-            log_share = jnp.log(jnp.clip(mass_by(partial) / after, 1e-12, 1))
-            best += weight * height / after * jnp.exp(jnp.sum(log_share) - log_share)
+            share = fence(jnp.clip(mass_by(partial) / after, 1e-12, 1))
+            best += weight * height / after * (jnp.prod(share) / share)
         return x + step, after, best
 
     first = jnp.min(jnp.where(rivals, low, jnp.inf))

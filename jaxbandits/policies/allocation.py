@@ -122,7 +122,9 @@ class Allocation(Wrapper):
         chances, turns = self.policy.batch_law(self._translated(coins), horizon)
         if not isinstance(turns, int):
             raise ValueError('method="leap" cannot allocate round a policy that takes turns')
-        return self.mixed(chances), jnp.minimum(self.burn_in, 2.0**62).astype(horizon.dtype)
+        return self.mixed(chances), jnp.minimum(self.burn_in, horizon.astype(float)).astype(
+            horizon.dtype
+        )
 
 
 @dataclasses.dataclass
