@@ -2,7 +2,6 @@
 
 import contextlib
 import errno
-import sys
 import tempfile
 import warnings
 from collections.abc import Iterable, Mapping
@@ -10,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
 import xarray as xr
 
 from ..engine.progress import Progress
+from ..engine.simulation import warn_of_failures
 from . import hosts
 from .folder import Folder
 from .plan import Plan
@@ -38,12 +37,13 @@ def sweep(
     Args:
         source: A TOML sweep file, or a mapping with the same contents.
         out: The sweep's folder. With None, nothing is kept.
-        progress: True draws a bar, which is the default on a terminal. A function is called with
-            each number of rounds played.
+        progress: True draws a bar, the default on a terminal or in a notebook. A function is
+            called with each number of rounds played.
         classes: A user's own policies, models and arm families, which `source` may then name.
         **settings: The file's top-level keys, which take the place of those in `source`: horizon,
-            runs, seed, method, save_at, tile_width, minimize, arms and policies. Objects and
-            classes, a user's own included, may stand for tables and names.
+            runs, seed, method, save_at, tile_width, minimize, observe, engine, arms and policies.
+            Objects and classes, a user's own included, may stand for tables and names, and
+            `observe` takes functions as in `simulate`.
     """
     plan = Plan.read(source, classes, **settings)
     if out is None and jax.process_count() > 1:
@@ -55,16 +55,13 @@ def sweep(
 
 def perform(plan: Plan, out: str | Path, progress: bool | Progress | None) -> xr.Dataset | None:
     """The results, on the leading process alone."""
-    if progress is None:
-        progress = sys.stderr.isatty() and hosts.is_leader()
+    if progress is None and not hosts.is_leader():
+        progress = False
     results = run(plan, Folder(out), progress)
     if results is None:
         return None
-    if not np.isfinite(results["final_reward"].values).all():
-        warnings.warn("some rewards or their sums overflowed; enable float64", stacklevel=3)
-    if failures := int(results["unconverged"].values.sum(dtype=np.int64)):
-        message = f"{failures:,} solves did not converge; see the variable unconverged"
-        warnings.warn(message, RuntimeWarning, stacklevel=3)
+    reward, unconverged = results["final_reward"].values, results["unconverged"].values
+    warn_of_failures(reward, unconverged, "", "the variable unconverged")
     return indexed(results)
 
 
@@ -77,7 +74,8 @@ def load(folder: str | Path) -> xr.Dataset:
     files = Folder(folder)
     if (grid := files.grid()) is None:
         raise FileNotFoundError(errno.ENOENT, "this is no sweep's folder", str(folder))
-    results = files.results(grid)
+    only_asked = files.results_file.exists() and not files.files(grid, "block")
+    results = files.finished() if only_asked else files.results(grid)
     if not results.attrs["complete"]:
         done = results["done"].values
         warnings.warn(

@@ -1,6 +1,7 @@
 """The labelled results of a sweep. Their names and dimensions are a fixed format."""
 
 import itertools
+import json
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -17,9 +18,7 @@ FORMAT_VERSION = 1
 _SLAB = 2**20  # entries handled at once, so that no temporary rivals the results
 
 Block = Mapping[str, np.ndarray]
-"""Finished runs, one a row: their `cell` and `run`, `regret`, and the variables in `PER_RUN`."""
-
-PER_RUN = ("final_regret", "final_reward", "pulls", "unconverged")
+"""Finished runs, one a row: their `cell` and `run`, and each variable that a run has."""
 
 
 def grid_of(plan: Plan, attrs: Mapping[str, Any]) -> xr.Dataset:
@@ -33,6 +32,8 @@ def grid_of(plan: Plan, attrs: Mapping[str, Any]) -> xr.Dataset:
     coords |= {axis.name: _column(axis.labels) for axis in plan.axes}
     coords |= {"t": plan.rounds, "arm": np.arange(plan.arms.n_arms)}
     variables = {"tile_width": (dims, widths.reshape(plan.shape)), **_arms(plan)}
+    if plan.observed:
+        attrs = {**attrs, "observed": json.dumps(plan.observed)}
     return xr.Dataset(variables, coords, {"format_version": FORMAT_VERSION, **attrs})
 
 
@@ -74,13 +75,18 @@ def filled(grid: xr.Dataset, earlier: xr.Dataset | None, blocks: Iterable[Block]
     """The results, from those of an `earlier` sweep with fewer runs, and blocks of later ones."""
     dims, shape = grid["tile_width"].dims, grid["tile_width"].shape
     lanes, floats = (math.prod(shape), int(grid.attrs["runs"])), grid.attrs["precision"]
+    t, observed = {"t": grid.sizes["t"]}, json.loads(grid.attrs.get("observed", "{}"))
+    layouts = {
+        "regret": (t, floats),
+        "final_regret": ({}, floats),
+        "final_reward": ({}, floats),
+        "pulls": ({"arm": grid.sizes["arm"]}, "int64"),
+        "unconverged": ({}, "int32"),
+        "done": ({}, "bool"),
+    } | {name: (t | sizes, dtype) for name, (sizes, dtype) in observed.items()}
     arrays = {
-        "regret": np.full((*lanes, grid.sizes["t"]), np.nan, floats),
-        "final_regret": np.full(lanes, np.nan, floats),
-        "final_reward": np.full(lanes, np.nan, floats),
-        "pulls": np.zeros((*lanes, grid.sizes["arm"]), np.int64),
-        "unconverged": np.zeros(lanes, np.int32),
-        "done": np.zeros(lanes, bool),
+        name: np.full((*lanes, *sizes.values()), np.nan if "float" in dtype else 0, dtype)
+        for name, (sizes, dtype) in layouts.items()
     }
     if earlier is not None:
         count = earlier.sizes["run"]
@@ -88,14 +94,16 @@ def filled(grid: xr.Dataset, earlier: xr.Dataset | None, blocks: Iterable[Block]
             target = arrays[name][:, runs]
             target[...] = earlier[name].isel(run=runs).values.reshape(target.shape)
     for block in blocks:
-        rows = (block["cell"], block["run"])
-        for name in ("regret", *PER_RUN):  # a short horizon, or few arms, fills the first columns
+        wanted = block["run"] < lanes[1]
+        rows = (block["cell"][wanted], block["run"][wanted])
+        for name in arrays.keys() - {
+            "done"
+        }:  # a short horizon, or few arms, fills the first columns
             index: Any = (*rows, *map(slice, block[name].shape[1:]))
-            arrays[name][index] = block[name]
+            arrays[name][index] = block[name][wanted]
         arrays["done"][rows] = True
 
-    last = {"regret": ("run", "t"), "pulls": ("run", "arm")}
-    variables = {name: (last.get(name, ("run",)), array) for name, array in arrays.items()}
+    variables = {name: (("run", *layouts[name][0]), array) for name, array in arrays.items()}
     mean, stderr = _over_runs(arrays["regret"], arrays["done"])
     variables |= {"regret_mean": (("t",), mean), "regret_stderr": (("t",), stderr)}
     results = grid.assign_coords(run=np.arange(lanes[1])).assign(

@@ -1,7 +1,8 @@
 """A sweep's files. Each appears whole or not at all, so a kill at any moment leaves a valid folder.
 
 A finished sweep is `results.nc`. While there is work to do, `unfinished/grid.nc` describes it, and
-blocks of finished runs gather beside that.
+blocks of finished runs gather beside that. If fewer runs are then asked for, the blocks of the later
+ones stay, and the results' attribute `spare` is their token.
 """
 
 import contextlib
@@ -10,6 +11,7 @@ import io
 import os
 import uuid
 import zipfile
+import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -31,14 +33,17 @@ class Folder:
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
-        """The system frees the lock if its holder is killed."""
+        """The system frees the lock if its holder is killed, unless it has no `flock`."""
         require_writable(self.path)
         self.path.mkdir(parents=True, exist_ok=True)
         lock = filelock.FileLock(self.path / ".lock")
         try:
             lock.acquire(blocking=False)
         except filelock.Timeout:
-            message = "another process is writing this sweep"
+            message = (
+                "another process is writing this sweep, or else one was killed on a file system "
+                f"that has no locks; if none is running, delete {lock.lock_file}"
+            )
             raise BlockingIOError(errno.EAGAIN, message, str(self.path)) from None
         try:
             yield
@@ -49,13 +54,14 @@ class Folder:
         """The grid of the sweep here, if any. If it is unfinished, `token` marks its blocks."""
         for file in (self.grid_file, self.results_file):
             with contextlib.suppress(FileNotFoundError, NotADirectoryError), _open(file) as stored:
-                derived = ["regret_mean", "regret_stderr"]
-                return (
-                    stored.drop_dims("run", errors="ignore")
-                    .drop_vars(derived, errors="ignore")
-                    .load()
-                )
+                grid = stored.drop_dims("run", errors="ignore")
+                grid = grid.drop_vars(["regret_mean", "regret_stderr"], errors="ignore")
+                return _verified(file, grid, load=True)
         return None
+
+    def finished_runs(self) -> int:
+        with self._earlier() as earlier:
+            return 0 if earlier is None else earlier.sizes["run"]
 
     def require_no_strangers(self) -> None:
         for name in _OUTPUTS:
@@ -64,7 +70,8 @@ class Folder:
 
     def begin(self, grid: xr.Dataset) -> None:
         self.work.mkdir(exist_ok=True)
-        token = grid.attrs.get("token", uuid.uuid4().hex[:12])
+        grid = grid.copy()
+        token = grid.attrs.get("token", grid.attrs.pop("spare", uuid.uuid4().hex[:12]))
         self._write(self.grid_file, grid.assign_attrs(token=token))
 
     def save(self, name: str, arrays: Mapping[str, np.ndarray]) -> None:
@@ -75,30 +82,42 @@ class Folder:
         with _naming(self.work):
             write_files(self.work, {name: contents.getvalue()})
 
-    def saved(self, grid: xr.Dataset, kind: str, *keys: str) -> Iterator[tuple[Path, Block]]:
+    def files(self, grid: xr.Dataset, kind: str) -> list[Path]:
+        return sorted(self.work.glob(f"{kind}-{grid.attrs.get('token')}-*.npz"))
+
+    def saved(self, grid: xr.Dataset, kind: str, *keys: str) -> Iterator[Block]:
         """The arrays, or some of them, in each of this sweep's files of one kind."""
-        for file in sorted(self.work.glob(f"{kind}-{grid.attrs.get('token')}-*.npz")):
+        for file in self.files(grid, kind):
             with contextlib.suppress(FileNotFoundError):  # its writer has since removed it
-                yield file, read_arrays(file, *keys)
+                yield read_arrays(file, *keys)
 
     def done(self, grid: xr.Dataset) -> np.ndarray:
         """Which runs of which cells are saved."""
         done = np.zeros((grid["tile_width"].size, int(grid.attrs["runs"])), bool)
-        with self._earlier() as earlier:
-            done[:, : 0 if earlier is None else earlier.sizes["run"]] = True
-        for _, block in self.saved(grid, "block", "cell", "run"):
-            done[block["cell"], block["run"]] = True
+        done[:, : self.finished_runs()] = True
+        for block in self.saved(grid, "block", "cell", "run"):
+            wanted = block["run"] < done.shape[1]
+            done[block["cell"][wanted], block["run"][wanted]] = True
         return done
+
+    def finished(self) -> xr.Dataset:
+        with _open(self.results_file) as stored:
+            return _verified(self.results_file, stored, load=True)
 
     def results(self, grid: xr.Dataset) -> xr.Dataset:
         """All the runs that are saved, in memory."""
         if "token" not in grid.attrs:
-            with _open(self.results_file) as stored:
-                return stored.load()
+            return self.finished()
         with self._earlier() as earlier:
-            results = filled(grid, earlier, (block for _, block in self.saved(grid, "block")))
-        del results.attrs["token"]
-        return results
+            checked = None if earlier is None else _verified(self.results_file, earlier, load=False)
+            results = filled(grid, checked, self.saved(grid, "block"))
+        token = results.attrs.pop("token")
+        return results.assign_attrs(spare=token) if self._spares(token, grid) else results
+
+    def _spares(self, token: str | None, grid: xr.Dataset) -> set[Path]:
+        """The blocks that hold more runs than are asked for."""
+        blocks = self.work.glob(f"block-{token}-*.npz")
+        return {x for x in blocks if read_arrays(x, "run")["run"].max() >= grid.attrs["runs"]}
 
     def finish(self, results: xr.Dataset) -> None:
         """Write the results, and only then clear away the work."""
@@ -110,9 +129,10 @@ class Folder:
             write_files(self.path, {"summary.csv": csv_bytes(rows)})
         self.grid_file.unlink(missing_ok=True)
         self.clear_drafts()
-        for file in (*self.work.glob("block-*.npz"), *self.work.glob("flight-*.npz")):
+        work = {*self.work.glob("block-*.npz"), *self.work.glob("flight-*.npz")}
+        for file in work - self._spares(results.attrs.get("spare"), results):
             file.unlink(missing_ok=True)
-        with contextlib.suppress(OSError):  # it is gone, or holds a file of the user's
+        with contextlib.suppress(OSError):  # it is gone, or holds spares or a user's file
             self.work.rmdir()
 
     def clear_drafts(self) -> None:
@@ -125,10 +145,12 @@ class Folder:
         return _open(self.results_file) if self.results_file.exists() else contextlib.nullcontext()
 
     def _write(self, file: Path, dataset: xr.Dataset) -> None:
-        draft = self.work / f".{file.name}.tmp"
+        draft, dataset = self.work / f".{file.name}.tmp", dataset.drop_encoding()
+        for variable in dataset.variables.values():
+            variable.attrs = {"crc32": _checksum(variable)}
         try:
             with _naming(file), _Draft(draft, "w+") as target:
-                dataset.drop_encoding().to_netcdf(target, engine="h5netcdf")
+                dataset.to_netcdf(target, engine="h5netcdf")
                 target.commit()
             draft.replace(file)
             _sync(file.parent)
@@ -193,13 +215,34 @@ def read_arrays(file: Path, *keys: str) -> Block:
         raise ValueError(f"{file} is damaged; delete it, and the sweep redoes its runs") from None
 
 
+def _checksum(variable: xr.Variable) -> int:
+    values = variable.values
+    is_text = values.dtype.kind in "OU"
+    return zlib.crc32(ascii(values.tolist()).encode() if is_text else values.ravel().data)
+
+
+def _verified(file: Path, stored: xr.Dataset, load: bool) -> xr.Dataset:
+    """Without its checksums, which older files lack."""
+    with _reading(file):
+        for name, variable in (stored.load() if load else stored).variables.items():
+            if "crc32" in variable.attrs and variable.attrs.pop("crc32") != _checksum(variable):
+                raise ValueError(f"{name} does not match its checksum")
+    return stored
+
+
+@contextlib.contextmanager
+def _reading(file: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, KeyError, RuntimeError) as error:
+        raise ValueError(f"{file} is damaged, or is no sweep's file: {error}") from None
+
+
 @contextlib.contextmanager
 def _open(file: Path) -> Iterator[xr.Dataset]:
     with file.open("rb") as source:
-        try:
+        with _reading(file):
             stored = xr.open_dataset(source, engine="h5netcdf", cache=False)
-        except (OSError, ValueError) as error:
-            raise ValueError(f"{file} is damaged, or is no sweep's file: {error}") from None
         with stored:
             version = stored.attrs.get("format_version")
             if not isinstance(version, int | np.integer):

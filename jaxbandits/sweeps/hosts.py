@@ -2,13 +2,14 @@
 
 import contextlib
 import itertools
+import logging
+import time
 from collections.abc import Iterator
+from typing import Any
 
 import jax
-from jax._src.distributed import global_state  # its key-value store has no public name
 
 _meetings = itertools.count()
-_PATIENCE_MS = 30 * 86_400_000  # JAX's heartbeats, not this, notice a host that has died
 
 
 def is_leader() -> bool:
@@ -21,6 +22,9 @@ def together() -> Iterator[None]:
     try:
         yield
     except Exception as error:
+        if jax.process_count() > 1:  # the others may play on for hours
+            message = "process %d has failed, and waits for the others: %s"
+            logging.getLogger(__name__).error(message, jax.process_index(), error)
         _gather(f"{type(error).__name__}: {error}")
         raise
     for process, failure in enumerate(_gather("")):
@@ -29,12 +33,15 @@ def together() -> Iterator[None]:
 
 
 def _gather(message: str) -> list[str]:
-    # A collective would time out while it waited for a slower host.
-    client, processes = global_state.client, jax.process_count()
-    if client is None or processes == 1:
+    """Each process's message. JAX's heartbeats notice a host that has died."""
+    if jax.process_count() == 1:
         return []
-    topic = f"jaxbandits/{next(_meetings)}"
-    client.key_value_set(f"{topic}/{jax.process_index()}", f":{message}")
-    return [
-        client.blocking_key_value_get(f"{topic}/{n}", _PATIENCE_MS)[1:] for n in range(processes)
-    ]
+    from jax._src.distributed import global_state  # its key-value store has no public name
+
+    client: Any = global_state.client
+    topic = f"jaxbandits/{next(_meetings)}/"
+    client.key_value_set(f"{topic}{jax.process_index():09}", f":{message}")
+    # A collective would time out while it waited for a slower host, and would not heed Ctrl-C.
+    while len(posted := client.key_value_dir_get(topic)) < jax.process_count():
+        time.sleep(0.2)
+    return [text[1:] for _, text in sorted(posted)]

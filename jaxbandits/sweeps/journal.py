@@ -12,15 +12,18 @@ import numpy as np
 from ..engine.executor import Block, Task
 from ..engine.tiles import Tiling
 from .folder import Folder, read_arrays
+from .observed import variables_of
 from .plan import Part
 
 SAVE_SECONDS = 1.5
-FLIGHT_FORMAT = 2  # a flight of another format is played again from its start
 _FILE_BYTES = 4 * 2**20  # a smaller file of runs is rewritten with more, which keeps files few
 
 
 class Journal:
-    """A flight is a block that is saved part of the way. It is known by the first of its lanes."""
+    """A flight is a block that is saved part of the way. It is known by the first of its lanes.
+
+    One that was saved in another `environment` is played again from its start.
+    """
 
     def __init__(self, folder: Folder, token: str, part: Part, environment: str) -> None:
         self.folder, self.token, self.part, self.environment = folder, token, part, environment
@@ -42,24 +45,22 @@ class Journal:
         first = self._rows_of(lanes[0])
         return self.folder.work / f"flight-{self.token}-{first['cell']}-{first['run']}.npz"
 
-    def task(self, tiling: Tiling, to_do: np.ndarray, flights: list[tuple[Any, Any]]) -> Task:
+    def task(self, tiling: Tiling, to_do: np.ndarray, flights: list[Any]) -> Task:
         """The task that plays the lanes marked in `to_do`, from their flights where it can."""
         part, resumed, self._lanes_left = self.part, [], int(to_do.sum())
-        for cells, runs in flights:
+        for cells, runs, environment in flights:
+            if environment != self.environment or cells[0] not in part.cells:
+                continue
             lanes = np.searchsorted(part.cells, cells) * part.job.runs + runs
-            if cells[0] in part.cells and len(lanes) <= tiling.lanes and to_do[lanes].all():
+            if runs.max() < part.job.runs and len(lanes) <= tiling.lanes and to_do[lanes].all():
                 resumed.append((lanes, functools.partial(_restore, self._flight_file(lanes))))
                 to_do[lanes] = False
         return Task(part.job, np.flatnonzero(to_do), tiling, resumed=resumed, tag=self)
 
     def keep(self, block: Block) -> None:
-        first, (saved, _, final) = block.lanes[0], block.report
+        first = block.lanes[0]
         if block.finished:
-            self._rows.append(
-                self._rows_of(block.lanes)
-                | {"regret": saved.regret, "final_regret": saved.regret[:, -1]}
-                | {"final_reward": saved.reward[:, -1].copy(), **final._asdict()}
-            )
+            self._rows.append({**self._rows_of(block.lanes), **variables_of(block.report)})
             self._superseded.append(self._flight_file(block.lanes))
             self._unsaved, self._lanes_left = True, self._lanes_left - len(block.lanes)
             self._flights.pop(first, None)

@@ -10,15 +10,18 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import xarray as xr
 
 from ..arms.base import Arms
 from ..arms.negation import minimized
 from ..engine.job import MAX_HORIZON, Job, default_rounds
+from ..engine.outcomes import Outcomes
 from ..engine.tiles import Tiling, choose_tiling
 from ..files.names import Names
 from .axes import MAX_CELLS, Axis, Choice, Term, choices, counts, merged, numbers_in, shape_of
 from .calls import cells_of, read_policies
 from .instances import read_arms
+from .observed import PREFIX, Layout, layouts
 from .settings import SettingError, Settings, at, read_settings
 
 MAX_RESULT_BYTES = 8 * 2**30
@@ -52,12 +55,17 @@ class Plan:
         self._check_axes()
         variants = sum(math.prod(shape_of(axes)) for axes in self.own_axes.values())
         self.shape = (variants, *shape_of(self.axes))
-        self._check_size()
+        self.observe = Outcomes.checked(settings.observe, False).observe
+        self.observed: dict[str, Layout] = {}
+        self._check_size()  # before any job is made, and again once they say what is observed
         self._tilings: dict[Any, Tiling] = {}
         self.instances = [(choice, self.arms.build(choice)) for choice in choices(self.arms.axes)]
         outcomes = [arms for _, arms in self.instances]
         self._rewards = minimized(outcomes) if self.minimize else outcomes
         self.parts = list(self._parts())
+        with at("observe"):
+            self.observed = layouts([part.job for part in self.parts])
+        self._check_size()
 
     @staticmethod
     def read(
@@ -84,7 +92,17 @@ class Plan:
     def result_bytes(self) -> int:
         floats, saved = np.dtype(jnp.result_type(float)).itemsize, len(self.rounds)
         each_run = floats * (saved + 2) + 8 * self.arms.n_arms + 5
+        for sizes, dtype in self.observed.values():
+            each_run += saved * math.prod(sizes.values()) * np.dtype(dtype).itemsize
         return self.cells * (self.settings.runs * each_run + 16 * saved)
+
+    def parts_of(self, stored: xr.Dataset) -> Iterator[Part]:
+        """With the runs and rounds of a stored grid, as a release may change the default rounds."""
+        t, runs = stored["t"].values, int(stored.attrs["runs"])
+        for label, cells, job in self.parts:
+            yield Part(
+                label, cells, dataclasses.replace(job, runs=runs, save_at=t[t <= job.horizon])
+            )
 
     def tiling(self, part: Part, width: int | None) -> Tiling:
         """All the horizons of a policy and shape get one tiling, and so one compiled program."""
@@ -115,7 +133,10 @@ class Plan:
 
     def _check_axes(self) -> None:
         for axis in (*self.axes, *(axis for axes in self.own_axes.values() for axis in axes)):
-            if axis.name in RESERVED_NAMES and (axis.name, axis.place) != ("horizon", "horizon"):
+            reserved = axis.name in RESERVED_NAMES or (
+                self.settings.observe and axis.name.startswith(PREFIX)
+            )
+            if reserved and (axis.name, axis.place) != ("horizon", "horizon"):
                 raise SettingError(f"{axis.place}: the results use the name {axis.name} already")
             if axis.place == "horizon" != axis.name:
                 raise SettingError("horizon: its axis is always named horizon")
@@ -128,6 +149,7 @@ class Plan:
     def _check_size(self) -> None:
         _limit(self.cells, MAX_CELLS, "cells", "shorten an axis")
         advice = "ask for fewer cells or runs, or list a few rounds in save_at"
+        advice += ", or observe less" * bool(self.observe)
         _limit(self.result_bytes, MAX_RESULT_BYTES, "bytes of results", advice)
         if self.settings.method == "step":
             _limit(self.total_rounds, MAX_STEPS, "rounds", 'ask for fewer, or method = "leap"')
@@ -154,6 +176,8 @@ class Plan:
                         save_at=self.rounds[self.rounds <= horizon],
                         instances=numbers,
                         method=settings.method,
+                        observe=settings.observe,
+                        engine=settings.engine,
                     )
                     policy.review(arms)
                 if math.prod(job.shape) != len(numbers):

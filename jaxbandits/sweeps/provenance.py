@@ -1,5 +1,6 @@
 """What a sweep records of its origin, and how two sweeps are told apart."""
 
+import functools
 import hashlib
 import importlib.metadata
 import inspect
@@ -14,13 +15,16 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+import xarray as xr
 
+from ..engine.job import Job
 from ..numerics import backend
 from .axes import plain
 from .plan import Plan
-from .settings import at
 
-_MAY_CHANGE = ("runs", "tile_width")
+CODE = "code of "
+_MAY_CHANGE = ("runs", "tile_width", "engine")
+_SETTLING = ("decimal", "no_totals", "missing", "sep", "encoding")  # how a data file is read
 
 
 def environment() -> dict[str, str]:
@@ -40,6 +44,16 @@ def _version(package: str) -> str:
         return "(not installed)"
 
 
+def scheme() -> str:
+    """It changes with all that shapes a traced program, besides the sweep and users' code."""
+    return _digest(f"{_sources()} {environment()} {eqx.__version__}".encode())[:16]
+
+
+@functools.cache
+def _sources() -> str:
+    return _digest(b"".join(map(Path.read_bytes, sorted(Path(__file__).parents[1].rglob("*.py")))))
+
+
 def origin(plan: Plan) -> dict[str, Any]:
     """The attributes that say which sweep a dataset holds."""
     settings = plan.settings
@@ -48,6 +62,9 @@ def origin(plan: Plan) -> dict[str, Any]:
         for name, field in type(settings).model_fields.items()
         if field.is_required() or getattr(settings, name) != field.default
     }
+    if given.pop("observe", None):
+        named = sorted(plan.observe.items())
+        given["observe"] = {name: x if isinstance(x, str) else "a function" for name, x in named}
     return {
         "specification": json.dumps(_described(given), ensure_ascii=False),
         "fingerprints": json.dumps(dict(_fingerprints(plan))),
@@ -58,23 +75,38 @@ def origin(plan: Plan) -> dict[str, Any]:
     }
 
 
-def differences(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> list[str]:
-    """What differs between the origins of two sweeps, and rules out joining their runs."""
+def differences(stored: xr.Dataset, wanted: xr.Dataset) -> tuple[list[str], list[str]]:
+    """What rules out joining the runs of two grids, and the policies that only a replay can judge."""
 
     def identity(attrs: Mapping[str, Any]) -> dict[str, Any]:
         facts = json.loads(attrs["specification"]) | json.loads(attrs["fingerprints"])
-        return facts | {"precision": attrs["precision"]} | dict.fromkeys(_MAY_CHANGE)
+        layouts = json.loads(attrs.get("observed", "{}"))
+        return facts | layouts | {"precision": attrs["precision"]} | dict.fromkeys(_MAY_CHANGE)
 
-    old, new = identity(stored), identity(wanted)
-    return [key for key in old | new if old.get(key) != new.get(key)]
+    old, new = identity(stored.attrs), identity(wanted.attrs)
+    if "data file" in old.keys() & new.keys():  # a key that is added is judged by the arms it gives
+        old["arms"] = {key: x for key, x in new["arms"].items() if key in _SETTLING} | old["arms"]
+    changed = [key for key in old | new if old.get(key) != new.get(key)]
+    unsure = [k for k in changed if k.startswith(CODE) and not old.get(k, "").startswith(scheme())]
+    changed = [key for key in changed if key not in unsure]
+    if not (changed or _same_arms(stored, wanted)):
+        changed = ["arms"]
+    return changed, [key.removeprefix(CODE) for key in unsure]
+
+
+def _same_arms(old: xr.Dataset, new: xr.Dataset) -> bool:
+    before, now = old["arm_mean"].values, new["arm_mean"].values
+    if "arm_name" in new:
+        names = old["arm_name"].values.tolist() == new["arm_name"].values.tolist()
+        return names and np.allclose(before, now, 1e-6, 0, equal_nan=True)
+    rounding = 1e-6 * np.nanmax(np.abs(now))
+    return before.shape == now.shape and np.allclose(before, now, 1e-5, rounding, equal_nan=True)
 
 
 def _described(value: Any) -> Any:
     """`value` in JSON's types."""
     if isinstance(value, eqx.Module):
-        arrays = filter(eqx.is_array, jax.tree.leaves(value))
-        contents = b"".join(repr(x.shape).encode() + np.asarray(x).tobytes() for x in arrays)
-        return {"object": _text(value), "sha256": _digest(contents)}
+        return {"object": _text(value), "sha256": _digest(_contents(value))}
     if isinstance(value, Mapping):
         return {str(key): _described(item) for key, item in value.items()}
     if inspect.isclass(value):
@@ -83,6 +115,11 @@ def _described(value: Any) -> Any:
     if isinstance(value, list):
         return [item if type(item) is float else _described(item) for item in value]
     return value if value is None or isinstance(value, str | int | float) else _text(value)
+
+
+def _contents(tree: Any) -> bytes:
+    arrays = filter(eqx.is_array, jax.tree.leaves(tree))
+    return b"".join(repr(x.shape).encode() + np.asarray(x).tobytes() for x in arrays)
 
 
 def _text(value: Any) -> str:
@@ -98,7 +135,15 @@ def _fingerprints(plan: Plan) -> Iterator[tuple[str, str]]:
     yield "order of policies", _digest("\n".join(plan.policies).encode())
     if plan.data:
         yield "data file", _digest((plan.folder / plan.settings.arms["data"]).read_bytes())
-    for label, job in {part.label: part.job for part in plan.parts}.items():
-        with at(label):
-            if job.survey.digest:  # of a user's formulas, and any constants that they read
-                yield f"code of {label}", job.survey.digest
+    for label in plan.policies:
+        jobs = [part.job for part in plan.parts if part.label == label and part.job.survey.digest]
+        if jobs:
+            yield CODE + label, f"{scheme()}:{_digest(b''.join(map(_code, jobs)))}"
+
+
+def _code(job: Job) -> bytes:
+    """A user's formulas with any constants that they read, and what they computed beforehand."""
+    cells = np.arange(0, job.size, job.runs)
+    return f"{job.survey.digest}".encode() + _contents(
+        (job.shared, job.take(cells, len(cells)).own)
+    )

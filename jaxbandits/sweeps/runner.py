@@ -1,41 +1,42 @@
 """Playing the runs that a sweep's folder lacks."""
 
 import contextlib
-import dataclasses
 import warnings
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 import jax
 import numpy as np
 import xarray as xr
 
+from ..engine.compiling import programs_for
 from ..engine.executor import Task, execute
 from ..engine.progress import Progress, reporting
 from ..engine.simulation import require_valid_arms
 from . import hosts
 from .dataset import grid_of
 from .folder import Folder
-from .journal import FLIGHT_FORMAT, Journal
-from .plan import Part, Plan
-from .provenance import differences, environment, origin
+from .journal import Journal
+from .plan import Plan
+from .provenance import CODE, differences, environment, origin, scheme
+from .replay import departures
 
 
-def run(plan: Plan, folder: Folder, progress: bool | Progress) -> xr.Dataset | None:
+def run(plan: Plan, folder: Folder, progress: bool | Progress | None) -> xr.Dataset | None:
     """Finish the sweep. Only the leading process gets its results."""
     results = None
     with contextlib.ExitStack() as stack:
         with hosts.together():
-            wanted = origin(plan)
+            wanted = grid_of(plan, origin(plan) | environment())
             if hosts.is_leader():
-                stored_grid(plan, folder, wanted)  # before the lock, which would touch the folder
-                fresh = grid_of(plan, wanted | environment())
+                _stored(plan, folder, wanted)  # before the lock, which would touch the folder
                 stack.enter_context(folder.locked())
-                _prepare(folder, stored_grid(plan, folder, wanted), fresh)
+                _prepare(plan, folder, wanted)
         with hosts.together():
-            grid = stored_grid(plan, folder, wanted)
-            if grid is None:
+            if (grid := folder.grid()) is None:
                 raise ValueError(f"{folder.path} must be one folder that all the hosts share")
+            changed, unsure = differences(grid, wanted)
+            changed += ["runs"] * (grid.attrs["runs"] != plan.settings.runs)
+            _refuse(folder, changed + [CODE + label for label in unsure])
             if "token" in grid.attrs:
                 _play_share(plan, folder, grid, progress)
         with hosts.together():
@@ -47,43 +48,56 @@ def run(plan: Plan, folder: Folder, progress: bool | Progress) -> xr.Dataset | N
     return results
 
 
-def stored_grid(plan: Plan, folder: Folder, wanted: Mapping[str, Any]) -> xr.Dataset | None:
-    """The grid in the folder, if there is one. Another sweep's is refused."""
-    grid, advice = folder.grid(), "choose another folder"
-    if grid is None:
+def _refuse(folder: Folder, changed: list[str], evidence: str = "") -> None:
+    if changed:
+        raise ValueError(
+            f"{folder.path} holds a different sweep (changed: {', '.join(changed)}){evidence}; "
+            "choose another folder"
+        )
+
+
+def _stored(plan: Plan, folder: Folder, wanted: xr.Dataset) -> xr.Dataset | None:
+    """The grid in the folder, if any work is saved there. Another sweep's is refused."""
+    grid = folder.grid()
+    if grid is None or not (folder.finished_runs() or folder.files(grid, "*")):
         folder.require_no_strangers()
         return None
-    changes = differences(grid.attrs, wanted)
-    if plan.settings.tile_width and (grid["tile_width"] != plan.settings.tile_width).any():
-        changes.append("tile_width")
-    if changes:
-        listed = ", ".join(changes)
-        raise ValueError(f"{folder.path} holds a different sweep (changed: {listed}); {advice}")
-    if (runs := grid.attrs["runs"]) > wanted["runs"]:
-        raise ValueError(f"{folder.path} holds {runs:,} runs, and runs can only rise; {advice}")
+    changed, width = differences(grid, wanted)[0], plan.settings.tile_width
+    _refuse(folder, changed + ["tile_width"] * bool(width and (grid["tile_width"] != width).any()))
+    if (runs := folder.finished_runs()) > plan.settings.runs:
+        raise ValueError(
+            f"{folder.path} holds {runs:,} runs, and runs can only rise; choose another folder"
+        )
     return grid
 
 
-def _prepare(folder: Folder, stored: xr.Dataset | None, fresh: xr.Dataset) -> None:
+def _prepare(plan: Plan, folder: Folder, wanted: xr.Dataset) -> None:
     """Describe the work to be done, if there is any. A stored sweep keeps its tile widths."""
+    stored = _stored(plan, folder, wanted)
     folder.clear_drafts()
     if stored is None:
-        return folder.begin(fresh)
-    if "token" not in stored.attrs and stored.attrs["runs"] == fresh.attrs["runs"]:
+        return folder.begin(wanted)
+    if unsure := differences(stored, wanted)[1]:
+        changed = [CODE + label for label in departures(plan, folder.results(stored), unsure)]
+        _refuse(folder, changed, ": its stored runs come out differently when played again")
+    playing = folder.finished_runs() < plan.settings.runs
+    if not (playing or unsure or "token" in stored.attrs):
         return None
-    attrs = stored.attrs | fresh.attrs
+    attrs = stored.attrs | wanted.attrs
     for key, now in environment().items():
         attrs[key] = before = stored.attrs[key]
-        if now not in before.splitlines():
+        if playing and now not in before.splitlines():
             attrs[key] += f"\n{now}"
             message = f"the sweep began on {before}, and goes on with {now}"
             warnings.warn(f"{message}; rounding may differ from an unbroken run", stacklevel=4)
     return folder.begin(stored.assign_attrs(attrs))
 
 
-def _play_share(plan: Plan, folder: Folder, grid: xr.Dataset, progress: bool | Progress) -> None:
+def _play_share(
+    plan: Plan, folder: Folder, grid: xr.Dataset, progress: bool | Progress | None
+) -> None:
     """The processes take whole tiles in turn, so none needs to know what the others have done."""
-    here, widths = f"{FLIGHT_FORMAT} {environment()}", grid["tile_width"].values.ravel()
+    widths = grid["tile_width"].values.ravel()
     to_do, turn = ~folder.done(grid), 0
     for part in plan.parts:
         tiles = turn + np.arange(part.job.size) // widths[part.cells[0]]
@@ -91,21 +105,19 @@ def _play_share(plan: Plan, folder: Folder, grid: xr.Dataset, progress: bool | P
         to_do[part.cells] &= mine.reshape(len(part.cells), -1)
         turn = tiles[-1] + 1
     flights = [
-        (saved["cell"], saved["run"])
-        for _, saved in folder.saved(grid, "flight", "cell", "run", "environment")
-        if saved["environment"] == here
+        tuple(x.values()) for x in folder.saved(grid, "flight", "cell", "run", "environment")
     ]
     rounds = sum(int(to_do[part.cells].sum()) * part.job.horizon for part in plan.parts)
-    t = grid["t"].values  # as stored, in case a release has changed the default
     journals: list[Journal] = []
 
     def tasks() -> Iterator[Task]:
-        for label, cells, job in plan.parts:
-            if to_do[cells].any():
-                part = Part(label, cells, dataclasses.replace(job, save_at=t[t <= job.horizon]))
+        for part in plan.parts_of(grid):
+            if to_do[part.cells].any():
+                tiling = plan.tiling(part, int(widths[part.cells[0]]))
+                engine = programs_for(part.job, tiling).engine
+                here = f"{scheme()} {engine} {part.job.survey.digest}"
                 journals.append(Journal(folder, grid.attrs["token"], part, here))
-                tiling = plan.tiling(part, int(widths[cells[0]]))
-                yield journals[-1].task(tiling, to_do[cells].ravel(), flights)
+                yield journals[-1].task(tiling, to_do[part.cells].ravel(), flights)
 
     with reporting(progress, rounds) as report, contextlib.closing(execute(tasks())) as blocks:
         try:

@@ -61,6 +61,8 @@ class Settings(pydantic.BaseModel):
     save_at: list[Annotated[int, _whole(1, 10**12)]] | None = None
     tile_width: Annotated[int, _whole(1, 2**24)] | None = None
     minimize: pydantic.StrictBool = False
+    observe: Any = None
+    engine: Literal["auto", "xla", "kernel"] = "auto"
     arms: Any
     policies: Any
 
