@@ -13,6 +13,7 @@ from .base import Arms, Sampler, Support
 from .concatenation import Concatenation
 from .discrete import Bernoulli
 from .empirical import Empirical
+from .quadrature import Atoms
 
 
 class Negated(Arms):
@@ -37,6 +38,45 @@ class Negated(Arms):
     def sampler(self) -> Sampler:
         return _Negating(self.arms.sampler(), self.pivot)
 
+    def atoms(self) -> Atoms:
+        values, weights = self.arms.atoms()
+        return Atoms(self.pivot - values, weights)
+
+    def moments(self, order: Array) -> Array:
+        return super().moments(order) if self.pivot else self.arms.moments(order)
+
+    @property
+    def variances(self) -> Array:
+        return self.arms.variances
+
+    @property
+    def are_coins(self) -> bool:
+        return self.pivot == 1 and self.arms.are_coins
+
+    @property
+    def normal_std(self) -> Array | None:
+        return self.arms.normal_std
+
+    @property
+    def _is_exact(self) -> bool:
+        """Whether a reward gives its outcome back. After rounding, a score could be far off."""
+        return self.pivot == 0 or self.are_coins
+
+    def scored_paths(self) -> set[str]:
+        return {f"arms.{path}" for path in self.arms.scored_paths() if self._is_exact}
+
+    def scores(self, arm: Array, reward: Array) -> dict[str, Array]:
+        return self._by_own_paths(self.arms.scores(arm, self.pivot - reward))
+
+    def sightings(self, draws: Array) -> dict[str, Array]:
+        return self._by_own_paths(self.arms.sightings(draws))
+
+    def _by_own_paths(self, inner: dict[str, Array]) -> dict[str, Array]:
+        return {f"arms.{path}": value for path, value in inner.items() if self._is_exact}
+
+    def observed_paths(self) -> set[str]:
+        return {f"arms.{path}" for path in self.arms.observed_paths()}
+
 
 class _Negating(Sampler):
     sampler: Sampler
@@ -56,9 +96,7 @@ def minimized(outcomes: Sequence[Arms]) -> list[Arms]:
     """Arms that pay the pivot less each outcome. Coins stay coins, and observations stay so."""
     pivot = pivot_for(outcomes)
     rewards = [
-        Bernoulli(1 - np.asarray(arms.p))
-        if type(arms) is Bernoulli and pivot
-        else _negated(arms, pivot)
+        Bernoulli(1 - np.asarray(arms.means)) if arms.are_coins and pivot else _negated(arms, pivot)
         for arms in outcomes
     ]
     means = [np.asarray(arms.means, float) for arms in outcomes]

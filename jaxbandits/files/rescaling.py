@@ -10,11 +10,11 @@ from .tables import InstanceGroup
 
 
 def reward_range(groups: Iterable[InstanceGroup]) -> tuple[float, float]:
-    """The least and the greatest reward of any instance."""
+    """The least and the greatest reward of any instance, or NaN if any family does not say."""
     hulls = [group.arms.hull for group in groups]
     return (
-        min(float(np.asarray(hull.low).min()) for hull in hulls),
-        max(float(np.asarray(hull.high).max()) for hull in hulls),
+        float(np.min([np.min(np.asarray(hull.low)) for hull in hulls])),
+        float(np.max([np.max(np.asarray(hull.high)) for hull in hulls])),
     )
 
 

@@ -28,3 +28,16 @@ def test_instances_of_one_table_are_turned_alike():
 def test_a_harm_too_rare_for_float32_gets_a_warning():
     with pytest.warns(UserWarning, match="float64"):
         minimized([jb.Bernoulli([1e-7, 2e-7])])
+
+
+def test_the_laws_of_negated_outcomes():
+    [costs] = minimized([jb.Gaussian([1.0, 3.0], 2.0)])
+    np.testing.assert_allclose(costs.atoms().mean, [-1, -3], rtol=1e-5)
+    np.testing.assert_allclose(costs.variances, [4, 4], rtol=1e-5)
+    np.testing.assert_allclose(costs.moments(np.array(2.0)), [5, 13], rtol=1e-4)
+    np.testing.assert_allclose(costs.normal_std, [2, 2])
+    np.testing.assert_allclose(costs.scores(np.int32(1), np.float32(-5))["arms.mean"], [0, 2 / 4])
+    [shares] = minimized([jb.Uniform([0.0], 0.5)])
+    np.testing.assert_allclose(shares.moments(np.array(2.0)), [7 / 12], rtol=1e-4)
+    assert not minimized([jb.Beta([1.0], 2.0)])[0].scored_paths()  # 1 - x rounds small x away
+    assert minimized([jb.concatenate([jb.Bernoulli([0.1])] * 2)])[0].are_coins

@@ -128,7 +128,7 @@ def test_every_public_policy_is_classed_by_its_range():
     classed = {type(parse_policy(text)) for text in ASSUME_UNIT_RANGE + ASSUME_NO_UNIT_RANGE}
     public = (getattr(jb, name) for name in jb.__all__ if name[0].isupper())
     policies = {cls for cls in public if issubclass(cls, jb.Policy)}
-    assert policies - classed == {jb.Policy, jb.Learner, jb.IndexPolicy}
+    assert policies - classed == {jb.Policy, jb.Learner, jb.IndexPolicy, jb.Wrapper}
 
 
 @pytest.mark.parametrize("text", ASSUME_UNIT_RANGE + ASSUME_NO_UNIT_RANGE)
