@@ -1,8 +1,6 @@
 """`jaxbandits compare`."""
 
-import contextlib
 import math
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,7 +11,6 @@ from . import inputs
 from .table import counted, decimals_for, print_table
 
 if TYPE_CHECKING:
-    from ..engine.job import Job
     from .comparison import Average
     from .problem import Problem
 
@@ -49,6 +46,7 @@ _NEED_A_RANGE = ("KLUCB", "IMED", "Thompson")  # under their default model
     show_default=True,
     help="Leaps reach horizons up to 1e12, for some policies on Bernoulli arms.",
 )
+@inputs.engine_option
 @inputs.out_option
 def compare(
     problem: "Problem",
@@ -57,6 +55,7 @@ def compare(
     runs: int | None,
     seed: int,
     method: str,
+    engine: str | None,
     out: Path,
 ) -> None:
     """Rank policies by their regret on the same rewards.
@@ -70,28 +69,27 @@ def compare(
       jaxbandits compare --data tests.csv --instance test --arm headline \\
                          --successes clicks --trials impressions
     """
+    from ..engine.progress import reporting
     from . import comparison
+    from .notices import print_if_single
 
     if len(texts) > MAX_POLICIES:
         raise ValueError(f"that is {len(texts)} policies, and the limit is {MAX_POLICIES}")
     output.require_writable(out)
     runs = runs or max(2, math.ceil(DEFAULT_RUNS / problem.instances))
-    groups, policies = (
-        problem.groups,
-        problem.policies(texts, [] if texts else _defaults(problem, method)),
-    )
-    jobs = comparison.plan(policies, groups, horizon=horizon, runs=runs, key=seed, method=method)
+    policies = problem.policies(texts, [] if texts else _defaults(problem, method))
+    options = {"horizon": horizon, "key": seed, "method": method, "engine": engine or "auto"}
+    jobs = comparison.plan(policies, problem.groups, runs=runs, **options)
     setting = _describe(problem, runs)
     click.echo(f"{setting} of {counted(horizon, 'round')}, seed {seed}.")
     problem.announce()
 
-    results = _play(jobs)
+    with reporting(True, len(policies) * problem.instances * runs * horizon) as report:
+        results = comparison.averages(jobs, report)
     ranked = dict(sorted(results.items(), key=lambda item: item[1].mean[-1]))
     _print_ranking(ranked)
-    bound = None
-    with contextlib.suppress(NotImplementedError):  # a family that does not give its law
-        if problem.bounded:
-            bound = comparison.applicable_bound(list(policies.values()), groups, horizon)
+    print_if_single(runs)
+    bound = comparison.applicable_bound(list(policies.values()), problem.groups, horizon)
     if bound is not None:
         reached = bound * math.log(horizon)
         click.echo(f"Asymptotic lower bound: {bound:.5g} log T = {reached:.5g}.")
@@ -119,21 +117,6 @@ def _describe(problem: "Problem", runs: int) -> str:
     if problem.instances == 1:
         return f"{arms}, {counted(runs, 'run')}"
     return f"Mean over {problem.instances:,} instances of {arms}, each with {counted(runs, 'run')}"
-
-
-def _play(jobs: "dict[str, list[Job]]") -> "dict[str, Average]":
-    from tqdm import tqdm
-
-    from ..engine.progress import reporting
-    from .comparison import averages
-
-    total = sum(job.size * job.horizon for group in jobs.values() for job in group)
-    pause = 0.1 if sys.stderr.isatty() else 10  # a log file keeps every update
-    with (
-        tqdm(total=total, unit=" rounds", unit_scale=True, mininterval=pause, miniters=1) as bar,
-        reporting(bar.update, total) as report,
-    ):
-        return averages(jobs, report)
 
 
 def _print_ranking(ranked: "dict[str, Average]") -> None:

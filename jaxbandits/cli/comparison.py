@@ -30,6 +30,11 @@ class Average(NamedTuple):
     stderr: np.ndarray  # [C]; from the luck of the runs, with the instances held fixed
     final: np.ndarray  # [instances, runs]: the regret at the horizon
 
+    @property
+    def freedom(self) -> int:
+        """The degrees of freedom behind `stderr`, pooled over the instances."""
+        return self.final.size - len(self.final)
+
     def difference(self, other: "Average") -> Estimate:
         """The final regret less another's, run by run."""
         each = Estimate.over_runs(self.final - other.final, axis=-1)
@@ -69,9 +74,8 @@ def averages(jobs: Mapping[str, list[Job]], progress: Progress) -> dict[str, Ave
 
     def average(name: str) -> Average:
         final = np.concatenate([each.final.reshape(-1, each.job.runs) for each in sums[name]])
-        warn_of_failures(
-            *np.sum([each.failures for each in sums[name]], 0), f"{name}: ", "simulate"
-        )
+        reward, unconverged = np.array([(x.reward, x.unconverged) for x in sums[name]]).T
+        warn_of_failures(reward, unconverged, f"{name}: ", "unconverged in a sweep's results")
         parts = [each.regret.estimate.summed(weight=1 / len(final)) for each in sums[name]]
         return Average(jobs[name][0].save_at, *Estimate.total(parts), final)
 
@@ -82,13 +86,10 @@ class _Sums:
     """One job's finished blocks, added in the order of their lanes so that rounding repeats."""
 
     def __init__(self, name: str, job: Job) -> None:
-        self.name, self.job, self.final = (
-            name,
-            job,
-            np.empty(job.size, np.float64 if job.x64 else np.float32),
-        )
+        self.name, self.job = name, job
+        self.final = np.empty(job.size, np.float64 if job.x64 else np.float32)
         self.regret = RunningEstimate(job.size // job.runs, len(job.save_at))
-        self.failures = np.zeros(2)  # the reward, which may overflow, and the failed solves
+        self.reward, self.unconverged = 0.0, 0  # over all runs, to warn of failures
         self._added, self._early = 0, dict[int, Block]()
 
     def add(self, block: Block) -> None:
@@ -99,7 +100,8 @@ class _Sums:
             lanes, (saved, _, final) = block.lanes, block.report
             self.regret.add(lanes // self.job.runs, saved.regret)
             self.final[lanes], self._added = saved.regret[:, -1], lanes[-1] + 1
-            self.failures += saved.reward[:, -1].sum(dtype=float), final.unconverged.sum()
+            self.reward += sum(saved.reward[:, -1].tolist())
+            self.unconverged += int(final.unconverged.sum())
 
 
 def applicable_bound(
@@ -112,7 +114,7 @@ def applicable_bound(
     more of some instance at this horizon than uniform play loses.
     """
     model: models.Model = models.Bernoulli()
-    if not groups[0].arms.are_coins:
+    if not all(group.arms.are_coins for group in groups):
         low, high = reward_range(groups)
         if not (0 < high - low < math.inf and all(p.assumes_only_a_range for p in policies)):
             return None

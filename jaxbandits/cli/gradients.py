@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from .inputs import Count, arms_options, horizon_option, out_option, seed_option
+from .inputs import Count, arms_options, engine_option, horizon_option, out_option, seed_option
 from .table import decimals_for, print_table
 
 if TYPE_CHECKING:
@@ -41,6 +41,7 @@ smoothing_option = click.option(
 )
 @smoothing_option
 @seed_option
+@engine_option
 @out_option
 def sensitivity(
     problem: "Problem",
@@ -49,6 +50,7 @@ def sensitivity(
     runs: int | None,
     smoothing: float,
     seed: int,
+    engine: str | None,
     out: Path,
 ) -> None:
     """Show how regret changes with each parameter.
@@ -59,63 +61,76 @@ def sensitivity(
     from ..files.output import csv_bytes, figure_bytes, require_writable, write_files
     from ..gradients.sensitivities import table
     from ..plots.gradients import sensitivities
+    from .notices import print_if_single
 
     policies = problem.policies(texts, ["UCB"])
     require_writable(out)
     runs = runs or max(10, math.ceil(_RUNS / problem.instances))
     problem.announce()
-    records, found = [], {}
+    settings = {
+        "horizon": horizon,
+        "runs": runs,
+        "smoothing": smoothing,
+        "engine": engine or "auto",
+    }
+    records, found, freedoms = [], {}, {}
     for text, policy in policies.items():
-        settings = {"horizon": horizon, "runs": runs, "smoothing": smoothing}
-        regret, stderr, found[text] = _over_groups(policy, problem, seed, settings)
+        regret, stderr, found[text], freedoms[text] = _over_groups(policy, problem, seed, settings)
         click.echo(f"{text}: {table(regret, stderr, found[text], smoothing)}\n")
         records += [
             {"policy": text, "regret": regret, "regret_stderr": stderr, **row._asdict()}
             for row in found[text]
         ]
-    figure = figure_bytes(sensitivities(found))
+    print_if_single(runs)
+    figure = figure_bytes(sensitivities(found, freedoms))
     write_files(out, {"summary.csv": csv_bytes(records), "sensitivity.png": figure})
     click.echo(f"Wrote summary.csv and sensitivity.png to {out}")
 
 
 def _over_groups(
     policy: "Policy", problem: "Problem", seed: int, settings: Any
-) -> "tuple[float, float, list[Row]]":
-    """The regret over all instances, its standard error, and the rows under the table's names."""
+) -> "tuple[float, float, list[Row], list[int]]":
+    """The regret over all instances, its standard error, the rows, and their degrees of freedom."""
     import numpy as np
 
-    from ..arms.discrete import Bernoulli
+    from ..gradients.estimators import SCORE
     from ..gradients.sensitivities import sensitivity
+    from ..numerics.estimates import Estimate
     from .labels import arm_labels
 
-    regret, stderr, of_arms = 0.0, 0.0, []
+    regrets, of_arms = [], []
     of_policy: dict[str, list[Row]] = {}
     for number, group in enumerate(problem.groups):
-        found = sensitivity(policy, group.arms, key=number * 2**32 + seed, **settings)
+        found = sensitivity(
+            policy, group.arms, key=number * 2**32 + seed, progress=None, **settings
+        )
         share = len(group.names) / problem.instances
-        regret += share * float(found.regret)
-        stderr = math.hypot(stderr, share * float(found.stderr))
+        regrets.append(Estimate(share * float(found.regret), share * float(found.stderr)))
         labels, rates = arm_labels(group), np.asarray(problem.given[number].arms.means).flat
         for row in found.rows():
             row = row._replace(gradient=share * row.gradient, stderr=share * row.stderr)
             if row.parameter.startswith("arms."):
-                if problem.minimize and isinstance(group.arms, Bernoulli):  # it was played as 1 - p
+                if problem.minimize and group.arms.are_coins:  # it was played as 1 - p
                     row = row._replace(value=float(str(next(rates))), gradient=-row.gradient)
-                of_arms.append(row._replace(parameter=labels.get(row.parameter, row.parameter)))
+                label, instances = labels.get(row.parameter, (row.parameter, 1))
+                of_arms.append((row._replace(parameter=label), instances))
             else:
                 of_policy.setdefault(row.parameter, []).append(row)
-    return regret, stderr, [*map(_added, of_policy.values()), *of_arms]
+    rows = [*((_added(shares), problem.instances) for shares in of_policy.values()), *of_arms]
+    runs = settings["runs"]
+    pairs = max(min(runs, 2), runs // 2)  # the samples of the estimators that take differences
+    freedoms = [n * ((runs if row.estimator == SCORE else pairs) - 1) for row, n in rows]
+    return *Estimate.total(regrets), [row for row, _ in rows], freedoms
 
 
 def _added(rows: "list[Row]") -> "Row":
     """One parameter's independent shares. A note stands if it explains a NaN or holds for all."""
+    from ..numerics.estimates import Estimate
+
     notes = [row.note for row in rows if math.isnan(row.gradient) or all(r.note for r in rows)]
-    return rows[0]._replace(
-        parameter=rows[0].parameter.replace("policy.", ""),
-        gradient=sum(row.gradient for row in rows),
-        stderr=math.hypot(*(row.stderr for row in rows)),
-        note=notes[0] if notes else "",
-    )
+    gradient, stderr = Estimate.total([Estimate(row.gradient, row.stderr) for row in rows])
+    name, note = rows[0].parameter.replace("policy.", ""), notes[0] if notes else ""
+    return rows[0]._replace(parameter=name, gradient=gradient, stderr=stderr, note=note)
 
 
 @click.command()
@@ -135,6 +150,7 @@ def _added(rows: "list[Row]") -> "Row":
 )
 @smoothing_option
 @seed_option
+@engine_option
 @out_option
 def tune(
     problem: "Problem",
@@ -145,6 +161,7 @@ def tune(
     runs: int | None,
     smoothing: float,
     seed: int,
+    engine: str | None,
     out: Path,
 ) -> None:
     """Find the parameters with the least regret.
@@ -162,6 +179,7 @@ def tune(
         tuning.chosen_paths(policy, parameters)
     problem.announce()
     settings: Any = {"horizon": horizon, "steps": steps, "runs": runs, "smoothing": smoothing}
+    settings["engine"] = engine or "auto"
     arms = [group.arms for group in problem.groups]
     tuned = {
         text: tuning.tune(policy, arms, key=seed, parameters=parameters, **settings)

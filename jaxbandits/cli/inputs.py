@@ -44,6 +44,12 @@ seed_option = click.option(
     help="The same seed gives the same rewards.",
 )
 
+engine_option = click.option(
+    "--engine",
+    type=click.Choice(["auto", "xla", "kernel"], case_sensitive=False),
+    help="kernel keeps each run in a GPU thread's registers; xla plays anything.  [default: auto]",
+)
+
 out_option = click.option(
     "--out",
     type=click.Path(file_okay=False, path_type=Path),

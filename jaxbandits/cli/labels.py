@@ -7,18 +7,17 @@ import numpy as np
 
 from ..arms.base import Arms
 from ..arms.concatenation import Concatenation
-from ..arms.discrete import Bernoulli
 from ..arms.negation import Negated
 from ..files.tables import InstanceGroup
 from ..parameters import by_path, leaf_batch, leaf_specs
 
 
-def arm_labels(group: InstanceGroup) -> dict[str, str]:
-    """The label of each number that describes the arms, under its path."""
+def arm_labels(group: InstanceGroup) -> dict[str, tuple[str, int]]:
+    """By path, the label of each number that describes the arms, and how many instances have it."""
     return dict(_labels(group, group.arms, "arms", 0))
 
 
-def _labels(group: InstanceGroup, arms: Arms, prefix: str, first: int) -> Iterator[tuple[str, str]]:
+def _labels(group: InstanceGroup, arms: Arms, prefix: str, first: int) -> Iterator[Any]:
     if isinstance(arms, Negated):
         yield from _labels(group, arms.arms, f"{prefix}.arms", first)
     elif isinstance(arms, Concatenation):
@@ -27,10 +26,11 @@ def _labels(group: InstanceGroup, arms: Arms, prefix: str, first: int) -> Iterat
             first += part.n_arms
     else:
         for (path, leaf), spec in zip(by_path(arms).items(), leaf_specs(arms), strict=True):
-            name = "mean" if isinstance(arms, Bernoulli) and path == "p" else path
+            name = "mean" if arms.are_coins and path == "p" else path
+            instances = 1 if leaf_batch(leaf, spec) == (len(group.names),) else len(group.names)
             for index in np.ndindex(np.shape(leaf)) if spec.ndim is not None else ():
                 owner = _owner(group, range(first, first + arms.n_arms), leaf, spec, index)
-                yield f"{prefix}.{path}{list(index) or ''}", name + owner
+                yield f"{prefix}.{path}{list(index) or ''}", (name + owner, instances)
 
 
 def _owner(group: InstanceGroup, arms: range, leaf: Any, spec: Any, index: tuple[int, ...]) -> str:

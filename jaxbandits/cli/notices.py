@@ -26,6 +26,11 @@ def print_read(groups: Sequence[InstanceGroup]) -> None:
         )
 
 
+def print_if_single(runs: int) -> None:
+    if runs == 1:
+        click.echo("One run gives no standard error, so no interval is drawn; give --runs.")
+
+
 def print_arms(outcomes: Sequence[Arms], groups: Sequence[InstanceGroup], minimize: bool) -> None:
     """`groups`, if there are any, name the arms."""
     print_read(groups)

@@ -40,8 +40,6 @@ class Problem:
                     f"policy {text!r} has a list where one number is expected; "
                     "repeat --policy for each value, or use jaxbandits sweep"
                 )
-        if not self.bounded:
-            return typed
         policies = {text: fitted(policy, self.low, self.high) for text, policy in typed.items()}
         if rescaled := [text for text in typed if policies[text] is not typed[text]]:
             click.echo(

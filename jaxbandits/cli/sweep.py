@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from .inputs import Count, import_option, out_option
+from .inputs import Count, engine_option, import_option, out_option
 from .table import decimals_for, print_table
 
 if TYPE_CHECKING:
@@ -31,6 +31,7 @@ _KINDS = {
 @out_option
 @import_option
 @click.option("--runs", type=Count(), help="The runs in each cell, in place of the file's.")
+@engine_option
 @click.option("--dry-run", is_flag=True, help="Print the size, memory and time, and write nothing.")
 @click.option(
     "--distributed",
@@ -42,27 +43,39 @@ _KINDS = {
 )
 @click.option("--processes", type=Count(1, 10**5), help="the number of processes,")
 @click.option("--process-id", type=Count(0, 10**5), help="and this one's number, from 0.")
+@click.option(
+    "--gpu",
+    "gpus",
+    type=Count(0, 10**5),
+    multiple=True,
+    help="A GPU for this process, where several share a host. Repeat it for more.",
+)
 def sweep(
     file: Path,
     out: Path,
     imports: Sequence[Path],
     runs: int | None,
+    engine: str | None,
     dry_run: bool,
     distributed: bool,
+    gpus: Sequence[int],
     **peers: Any,
 ) -> None:
     """Play the grid that a TOML FILE describes. The same command resumes it."""
     _check_peers(**peers)
+    if gpus and not (distributed or peers["coordinator"]):
+        raise click.UsageError("--gpu goes with --distributed or --coordinator")
     if (distributed or peers["coordinator"]) and not dry_run:
-        _join(**peers)
+        _join(gpus, **peers)
     from ..files.importing import import_classes
     from ..files.output import figure_bytes, write_files
     from ..plots.sweeps import overview
     from ..sweeps.api import perform
     from ..sweeps.plan import Plan
-    from .notices import print_arms
+    from .notices import print_arms, print_if_single
 
-    plan = Plan.read(file, import_classes(imports), **({"runs": runs} if runs else {}))
+    given = {key: value for key, value in {"runs": runs, "engine": engine}.items() if value}
+    plan = Plan.read(file, import_classes(imports), **given)
     if plan.data or plan.minimize:
         print_arms([arms for _, arms in plan.instances], plan.data, plan.minimize)
     if dry_run:
@@ -70,6 +83,7 @@ def sweep(
     elif (results := perform(plan, out, None)) is not None:
         write_files(out, {"regret.png": figure_bytes(overview(results).figure)})
         _print_summary(results)
+        print_if_single(plan.settings.runs)
         click.echo(f"Wrote results.nc, summary.csv and regret.png in {out}")
 
 
@@ -85,17 +99,21 @@ def _check_peers(coordinator: str | None, processes: int | None, process_id: int
         raise click.UsageError(f"--process-id must be from 0 to {processes - 1}, not {process_id}")
 
 
-def _join(coordinator: str | None, processes: int | None, process_id: int | None) -> None:
+def _join(
+    gpus: Sequence[int], coordinator: str | None, processes: int | None, process_id: int | None
+) -> None:
     import jax
 
     # The processes exchange no arrays, so they need no sockets besides the coordinator's.
     jax.config.update("jax_cpu_collectives_implementation", None)
+    # It would take SIGTERM as a notice that nothing reads. The work is saved as it goes.
+    jax.config.update("jax_enable_preemption_service", False)
     by_hand: Any = {
         "cluster_detection_method": "deactivate",
         "coordinator_bind_address": coordinator,
     }
     jax.distributed.initialize(
-        coordinator, processes, process_id, **(by_hand if coordinator else {})
+        coordinator, processes, process_id, list(gpus) or None, **(by_hand if coordinator else {})
     )
 
 

@@ -12,6 +12,13 @@ def numpy_for(values: Any) -> Any:
     return jnp if any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves(values)) else np
 
 
+def margin(stderr: Any, freedom: Any) -> Any:
+    """Half of Student's 95% interval, which is NaN with no degrees of freedom."""
+    from scipy.special import stdtrit  # slow to import
+
+    return np.asarray(stderr) * stdtrit(np.where(np.greater(freedom, 0), freedom, np.nan), 0.975)
+
+
 class Estimate(NamedTuple):
     """A mean over runs, and its standard error, which is NaN for a single run."""
 

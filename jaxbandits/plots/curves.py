@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from .style import BAND_ALPHA, BAND_ERRORS, line_style, literal, new_axes, new_panels
+from .style import BAND_ALPHA, half_width, line_style, literal, new_axes, new_panels
 
 MAX_CURVES = 100
 
@@ -17,7 +17,7 @@ MAX_CURVES = 100
 def regret_curves(
     results: Any, *, ax: Axes | None = None, lower_bound: float | None = None, log: bool = False
 ) -> Axes:
-    """Mean regret against the round, with a band of 1.96 standard errors on each side.
+    """Mean regret against the round, with a 95% band from Student's t.
 
     Args:
         results: A result of `simulate`, or a mapping from labels to results. A result with a batch
@@ -51,12 +51,12 @@ def comparison_figure(results: Mapping[str, Any], lower_bound: float | None, tit
         bbox_to_anchor=(1, 0.52),
         frameon=False,
     )
-    legend.set_title("Bands: ±1.96 standard errors", prop={"size": "small"})
+    legend.set_title("Bands: 95% intervals", prop={"size": "small"})
     legend.set_alignment("left")
     return figure
 
 
-Curve = tuple[str, np.ndarray, np.ndarray, np.ndarray]
+Curve = tuple[str, np.ndarray, np.ndarray, np.ndarray, int]
 
 
 def _curves(results: Mapping[Any, Any]) -> list[Curve]:
@@ -67,26 +67,27 @@ def _curves(results: Mapping[Any, Any]) -> list[Curve]:
                 f"results must be a result of simulate or a dict of them, not {result!r:.60}"
             )
         t, mean, stderr = map(np.asarray, (result.t, result.mean, result.stderr))
+        freedom = result.freedom if hasattr(result, "freedom") else result.regret.shape[-2] - 1
         cells = math.prod(mean.shape[:-1])
         if len(curves) + cells > MAX_CURVES:
             raise ValueError(f"that is {len(curves) + cells:,} curves; the limit is {MAX_CURVES}")
         for cell in np.ndindex(mean.shape[:-1]):
             name = f"{label} {list(cell)}".strip() if cells > 1 else str(label)
-            curves.append((name, t, mean[cell], stderr[cell]))
+            curves.append((name, t, mean[cell], stderr[cell], freedom))
     if not curves:
         raise ValueError("results is empty")
     return curves
 
 
 def _draw(ax: Axes, curves: list[Curve], constant: float | None, log: bool) -> None:
-    positive = np.concatenate([mean[mean > 0] for _, _, mean, _ in curves])
+    positive = np.concatenate([mean[mean > 0] for _, _, mean, *_ in curves])
     log_regret = log and len(positive) > 0
-    for index, (label, t, mean, stderr) in enumerate(curves):
-        style, band = line_style(index), BAND_ERRORS * stderr
+    for index, (label, t, mean, stderr, freedom) in enumerate(curves):
+        style, band = line_style(index), half_width(ax, mean, stderr, freedom)
         shown = np.where(mean > 0, mean, np.nan) if log_regret else mean
         ax.plot(t, shown, label=literal(label), marker="o" if len(t) == 1 else "", **style)
         ax.fill_between(t, mean - band, shown + band, color=style["color"], alpha=BAND_ALPHA, lw=0)
-    horizon = max(int(t[-1]) for _, t, _, _ in curves)
+    horizon = max(int(t[-1]) for _, t, *_ in curves)
     if constant is not None:
         t, constant = np.geomspace(1, horizon, 200)[1:], float(np.squeeze(constant))
         label = f"Asymptotic lower bound,\n{constant:.5g} log t"
@@ -101,7 +102,7 @@ def _draw(ax: Axes, curves: list[Curve], constant: float | None, log: bool) -> N
             ax.xaxis.set_major_formatter(FuncFormatter(lambda t, _: f"{t:,.0f}"))
     if log_regret:
         ax.set_yscale("log")
-        least_final = min(mean[-1] for _, _, mean, _ in curves)
+        least_final = min(mean[-1] for _, _, mean, *_ in curves)
         ax.set_ylim(bottom=0.8 * max(positive.min(), least_final / 1000))
     else:
         ax.set_ylim(bottom=0)

@@ -10,20 +10,20 @@ import numpy as np
 
 from ..gradients.sensitivities import Row
 from ..gradients.tuning import Tuned
-from .style import BAND_ERRORS, line_style, literal, new_panels
+from .style import BAND_ERRORS, half_width, line_style, literal, new_panels
 
 _BARS = 12
 _LABEL_WIDTH = 40
 
 
-def sensitivities(found: Mapping[str, Sequence[Row]]) -> Any:
+def sensitivities(found: Mapping[str, Sequence[Row]], freedoms: Mapping[str, Sequence[int]]) -> Any:
     """A panel for each policy, with bars for its first parameters and their 95% intervals."""
     bars = min(max(map(len, found.values())), _BARS)
     panels = new_panels(len(found), (5.0 * len(found), 1.6 + 0.35 * bars))
     for index, (ax, (name, rows)) in enumerate(zip(panels, found.items(), strict=True)):
         shown = rows[:_BARS]
         slopes = np.array([row.gradient for row in shown])
-        errors = np.nan_to_num([BAND_ERRORS * row.stderr for row in shown])
+        errors = half_width(ax, slopes, [row.stderr for row in shown], freedoms[name][:_BARS])
         colour = line_style(index)["color"]
         ax.barh(range(len(shown)), np.nan_to_num(slopes), xerr=errors, color=colour, height=0.6)
         ax.set_yticks(range(len(shown)), [_label(row) for row in shown])

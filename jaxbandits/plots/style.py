@@ -2,15 +2,18 @@
 
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 
+from ..numerics.estimates import margin
 from .fonts import LetteredFigure
 
 # Okabe and Ito's colours, which stay distinct to colour-blind readers, less the faint yellow.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#666666")
 _DASHES = ("-", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
-BAND_ERRORS = 1.96  # standard errors on each side of a 95% band
+BAND_ERRORS = 1.96  # standard errors on each side of a 95% band, from thousands of runs
 BAND_ALPHA = 0.2
+NO_INTERVAL = "One run gives no interval"
 
 
 def new_panels(count: int, size: tuple[float, float]) -> list[Axes]:
@@ -33,6 +36,17 @@ def line_style(index: int) -> dict[str, Any]:
     """The colour and dashes of the n-th curve."""
     lap, colour = divmod(index, len(COLOURS))
     return {"color": COLOURS[colour], "linestyle": _DASHES[lap % len(_DASHES)]}
+
+
+def half_width(ax: Axes, mean: Any, stderr: Any, freedom: Any) -> Any:
+    """Of a 95% interval. Where a mean has none it is NaN, which draws nothing, and `ax` says so."""
+    error = margin(stderr, freedom)
+    lacking = np.any(np.isfinite(mean) & np.isnan(error))
+    if lacking and not any(text.get_text() == NO_INTERVAL for text in ax.texts):
+        ax.text(
+            0.99, 0.01, NO_INTERVAL, transform=ax.transAxes, ha="right", va="bottom", size="small"
+        )
+    return error
 
 
 def literal(text: object) -> str:

@@ -1,7 +1,7 @@
 """Figures of a sweep's results, or of a selection from them made with `sel`.
 
 Each draws every cell that it is given, apart from those that `average` merges. Bands and bars are
-95% intervals from the spread over runs.
+Student's 95% intervals, from the spread over runs, pooled over the instances.
 """
 
 import math
@@ -15,7 +15,7 @@ from matplotlib.axes import Axes
 
 from ..numerics.estimates import Estimate
 from ..sweeps.dataset import cell_table
-from .style import BAND_ALPHA, BAND_ERRORS, COLOURS, line_style, literal, new_axes
+from .style import BAND_ALPHA, COLOURS, half_width, line_style, literal, new_axes
 
 MAX_SERIES = 100
 _READABLE_SERIES = 12
@@ -31,6 +31,10 @@ class _Cells:
         if not (isinstance(results, xr.Dataset) and "tile_width" in results):
             raise TypeError(f"expected a sweep's results, not {type(results).__name__}")
         self.results, self.table = results, cell_table(results)
+        means, cells = results["arm_mean"], results["tile_width"]
+        sizes = {dim: size for dim, size in means.sizes.items() if dim != "arm"}
+        numbers = np.arange(math.prod(sizes.values())).reshape(tuple(sizes.values()))
+        self.instances = xr.Variable(sizes, numbers).set_dims(dict(cells.sizes)).values.ravel()
         average = [average] if isinstance(average, str) else list(average)
         named = [*along, *average]
         if strangers := [name for name in named if name not in self.table]:
@@ -65,21 +69,26 @@ class _Cells:
             if pd.notna(value) and value != ""
         )
 
-    def runs(self, name: str, rows: pd.DataFrame) -> np.ndarray:
-        """Each run's value, averaged over these cells. Runs that any cell lacks are left out."""
+    def _of(self, name: str) -> np.ndarray:
+        """A row for each cell."""
+        cells = self.results["tile_width"]
+        values = self.results[name].variable.transpose(*cells.dims, ...).values
+        return values.reshape(cells.size, *values.shape[cells.ndim :])
 
-        def of(name: str) -> np.ndarray:
-            dims = self.results["tile_width"].dims
-            values = self.results[name].variable.transpose(*dims, ...).values
-            return values.reshape(math.prod(values.shape[: len(dims)]), *values.shape[len(dims) :])
+    def interval(self, ax: Axes, name: str, rows: pd.DataFrame) -> tuple[Any, Any]:
+        """The mean over these cells, and half its 95% interval.
 
-        values, done = of(name), of("done")[rows.index].all(axis=0)
-        total: Any = sum(values[cell].astype(float) for cell in rows.index)
-        return total[done] / len(rows)
-
-    def estimate(self, name: str, rows: pd.DataFrame) -> Estimate:
-        runs = self.runs(name, rows)
-        return Estimate.over_runs(runs if len(runs) else np.full((1, *runs.shape[1:]), np.nan), 0)
+        Instances are independent. The cells of one share their luck, so they are added run by run,
+        leaving out the runs that any of them lacks.
+        """
+        values, done, cells, parts, freedom = self._of(name), self._of("done"), rows.index, [], 0
+        for own in cells.groupby(self.instances[cells]).values():
+            total: Any = sum(values[cell].astype(float) for cell in own)
+            runs = total[done[own].all(axis=0)] / len(rows)
+            parts.append(Estimate.over_runs(runs if len(runs) else values[0, :1] * np.nan, 0))
+            freedom += len(runs) - 1
+        mean, stderr = Estimate.total(parts)
+        return mean, half_width(ax, mean, stderr, freedom)
 
 
 def regret_over_time(
@@ -88,7 +97,7 @@ def regret_over_time(
     """Mean regret against the round, which `log` puts on a log scale."""
     cells, ax, t = _Cells(results, (), average), new_axes(ax, _SIZE), results["t"].values
     for index, (label, rows) in enumerate(cells.series().items()):
-        _band(ax, t, cells.estimate("regret", rows), label, index)
+        _band(ax, t, *cells.interval(ax, "regret", rows), label, index)
     ax.set(xlabel="round", ylabel=f"regret{cells.note}", xscale="log" if log else "linear")
     return _with_legend(ax)
 
@@ -107,14 +116,15 @@ def regret_against(
     is_scale = _is_scale(cells.table[axis])
     position = {value: value if is_scale else index for index, value in enumerate(values)}
     for index, (label, rows) in enumerate(cells.series().items()):
-        points = {position[x]: cells.estimate("final_regret", own) for x, own in rows.groupby(axis)}
-        estimate = Estimate(*np.array([points[x] for x in sorted(points)]).T)
+        points = {
+            position[x]: cells.interval(ax, "final_regret", own) for x, own in rows.groupby(axis)
+        }
+        mean, error = np.array([points[x] for x in sorted(points)]).T
         if is_scale:
-            _band(ax, sorted(points), estimate, label, index, marker="o", markersize=3)
+            _band(ax, sorted(points), mean, error, label, index, marker="o", markersize=3)
         else:
             style: Any = line_style(index) | {"linestyle": "", "marker": "o", "markersize": 4}
-            error = BAND_ERRORS * estimate.stderr
-            ax.errorbar(sorted(points), estimate.mean, error, label=_short(label), **style)
+            ax.errorbar(sorted(points), mean, error, label=_short(label), **style)
     if not is_scale:
         _name_ticks(ax.xaxis, values)
     elif log or (log is None and values[0] > 0 and values[-1] > 4 * np.median(values)):
@@ -173,8 +183,7 @@ def pulls_by_arm(
     series, arms = cells.series(), np.arange(present.sum())
     width = 0.8 / len(series)
     for index, (label, rows) in enumerate(series.items()):
-        mean, stderr = (values[present] for values in cells.estimate("pulls", rows))
-        error = np.nan_to_num(BAND_ERRORS * stderr)
+        mean, error = (values[present] for values in cells.interval(ax, "pulls", rows))
         style = {
             "color": line_style(index)["color"],
             "hatch": ("", "//", "..", "xx")[index // len(COLOURS) % 4],
@@ -221,11 +230,10 @@ def overview(results: xr.Dataset) -> Axes:
     return regret_over_time(longest, average=shared if few else average, log=leaps)
 
 
-def _band(ax: Axes, x: Any, estimate: Estimate, label: str, index: int, **extra: Any) -> None:
-    style, error = line_style(index), BAND_ERRORS * estimate.stderr
-    ax.plot(x, estimate.mean, label=_short(label), **style, **extra)
-    ends = estimate.mean - error, estimate.mean + error
-    ax.fill_between(x, *ends, color=style["color"], alpha=BAND_ALPHA, linewidth=0)
+def _band(ax: Axes, x: Any, mean: Any, error: Any, label: str, index: int, **extra: Any) -> None:
+    style = line_style(index)
+    ax.plot(x, mean, label=_short(label), **style, **extra)
+    ax.fill_between(x, mean - error, mean + error, color=style["color"], alpha=BAND_ALPHA, lw=0)
 
 
 def _with_legend(ax: Axes, outside: bool = False) -> Axes:

@@ -9,18 +9,17 @@ import pytest
 from click.testing import CliRunner
 
 import jaxbandits as jb
-from jaxbandits.cli import comparison, main
+from jaxbandits.cli import comparison, main, startup
 
 SMALL = ("--horizon", "1e2", "--runs", "64")
 OWN = """
 import math
 import jaxbandits as jb
-from jaxbandits.arms.base import Family
 
-class Fixed(Family):
+class Fixed(jb.Family):
     cost: float = jb.parameter(ndim=1)
     means = property(lambda self: self.cost)
-    support = property(lambda self: self._between(0, math.inf))
+    support = property(lambda self: jb.Support(0, math.inf))
 
     def sample(self, stream):
         return self.cost
@@ -28,6 +27,17 @@ class Fixed(Family):
 class Largest(jb.IndexPolicy):
     def index(self, stats):
         return stats.mean
+
+class Contrary(jb.Wrapper):
+    def translate(self, reward):
+        return -reward
+
+class Unbounded(jb.Family):
+    mean: float = jb.parameter(ndim=1)
+    means = property(lambda self: self.mean)
+
+    def sample(self, stream):
+        return self.mean
 """
 
 
@@ -106,6 +116,24 @@ def test_a_users_family_and_policy_with_the_least_mean_sought(compare, tmp_path)
     assert float(rows()[0]["regret"]) == (5 + 1 + 4) / 2  # one pull of each worse arm
 
 
+def test_a_users_wrapper_on_a_family_that_gives_no_support(compare, tmp_path):
+    (tmp_path / "own.py").write_text(OWN)
+    options = (
+        "--import",
+        "own.py",
+        "--arms",
+        "Unbounded([7, 2])",
+        "--horizon",
+        "10",
+        "--runs",
+        "1",
+    )
+    done = compare(*options, "--policy", "Contrary(Largest)")
+    assert done.exit_code == 0, done.output
+    assert float(rows()[0]["regret"]) == 9 * 5
+    assert "no interval is drawn" in done.stdout and "lower bound" not in done.stdout
+
+
 def test_the_default_policies_are_those_that_can_play_unbounded_rewards(compare, monkeypatch):
     def planned(policies, groups, **options):
         raise ValueError(f"{list(policies)} on {groups[0].arms.shape}")
@@ -160,13 +188,19 @@ def test_bad_input_gets_one_line_and_no_output(compare, tmp_path, arguments, nam
 
 
 def test_ctrl_c_writes_nothing(compare, tmp_path, monkeypatch):
-    def interrupted(job, report):
+    def interrupted(tasks):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(comparison, "perform", interrupted)
+    monkeypatch.setattr(comparison, "execute", interrupted)
     done = compare("--means", "0.9,0.6")
     assert (done.exit_code, done.stderr.splitlines()[-1]) == (130, "Interrupted.")
     assert not (tmp_path / "results").exists()
+
+
+@pytest.mark.parametrize("command", ["compare", "sensitivity", "tune"])
+def test_the_engine_is_passed_on(command, tmp_path):
+    options = ["--means", ",".join(["0.5"] * 33), "--engine", "kernel", "--out", str(tmp_path)]
+    assert "there are 33 arms" in CliRunner().invoke(main, [command, *options]).stderr
 
 
 def run_module(*arguments, python=(), **variables):
@@ -197,3 +231,19 @@ def test_programs_are_cached_and_a_blocked_cache_does_no_harm(tmp_path, usable):
     assert "Warning" not in done.stderr
     assert float(rows(tmp_path / "summary.csv")[0]["regret"]) == pytest.approx(0.3)
     assert any(cache.glob("jaxbandits/*advance*")) == usable
+    if usable:
+        [entry] = cache.glob("jaxbandits/*advance*")
+        entry.write_bytes(cut := entry.read_bytes()[:100])
+        done = run_module("compare", *arguments, "--out", tmp_path, XDG_CACHE_HOME=str(cache))
+        assert "Warning" not in done.stderr and len(entry.read_bytes()) > len(cut)
+
+
+def test_the_cache_is_bounded(tmp_path, monkeypatch):
+    for read, name in enumerate(["notes", "b-cache", "c-cache", "a-cache"]):
+        (tmp_path / name).write_bytes(bytes(10))
+        os.utime(tmp_path / name, (read, read))
+    monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")
+    monkeypatch.setattr(startup.platformdirs, "user_cache_path", lambda name: tmp_path)
+    monkeypatch.setattr(startup, "CACHE_BYTES", 25)
+    with startup.compilation_cache():
+        assert {file.name for file in tmp_path.iterdir()} == {"notes", "c-cache", "a-cache"}

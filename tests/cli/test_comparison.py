@@ -3,6 +3,7 @@ import pytest
 
 import jaxbandits as jb
 from jaxbandits.cli import comparison
+from jaxbandits.engine import executor
 from jaxbandits.files.tables import InstanceGroup
 from tests.support import assert_within_error
 
@@ -25,9 +26,18 @@ def test_the_average_and_its_error_follow_the_closed_form():
     assert_within_error(result.stderr[-1], stderr, stderr / np.sqrt(2 * 8 * (runs - 1)))
 
 
-@pytest.mark.parametrize("lanes", [10**4, 80, 40])
+@pytest.mark.parametrize("lanes", [64, 50, 7])
 def test_any_split_of_the_work_equals_one_simulation(lanes, monkeypatch):
-    monkeypatch.setattr(comparison, "_lanes_in_part", lambda job: lanes)
+    def execute(tasks):
+        """In blocks of so many lanes, the last of them first."""
+        parts = [
+            task._replace(lanes=np.arange(task.job.size)[first : first + lanes])
+            for task in tasks
+            for first in range(0, task.job.size, lanes)
+        ]
+        return executor.execute(parts[::-1])
+
+    monkeypatch.setattr(comparison, "execute", execute)
     p = np.array([[0.9, 0.6], [0.9, 0.6], [0.2, 0.5]])
     groups = [group(jb.Bernoulli(p[[0, 2]]), (0, 2)), group(jb.Bernoulli(p[[1]]), (1,))]
     policies, played = {"a": jb.EpsilonGreedy(0.1), "b": jb.EpsilonGreedy(0.2)}, []
@@ -39,6 +49,7 @@ def test_any_split_of_the_work_equals_one_simulation(lanes, monkeypatch):
     expected = (mean.mean(), np.linalg.norm(stderr) / 3)
     np.testing.assert_allclose(split["b"].difference(split["a"]), expected, rtol=1e-5)
     assert sum(played) == 2 * 3 * 80 * 100
+    assert split["a"].freedom == 3 * 79
 
 
 def test_ctrl_c_stops_every_policy_at_once():

@@ -49,9 +49,9 @@ def test_sensitivity_to_a_harm_is_by_the_harms_own_rate(tmp_path):
 def test_labels_for_any_family():
     parts = [jb.Gaussian([[1, 0], [2, 0]], 3), jb.Discrete([0, 1], [[0.5, 0.5]])]
     labels = arm_labels(numbered(*minimized([jb.concatenate(parts)])))
-    assert labels["arms.parts[0].arms.mean[1, 0]"] == "mean of 0 in 1"
-    assert labels["arms.parts[0].arms.std"] == "std of 0 to 1"
-    assert labels["arms.parts[1].arms.probs[0, 1]"] == "probs[1] of 2"
+    assert labels["arms.parts[0].arms.mean[1, 0]"] == ("mean of 0 in 1", 1)
+    assert labels["arms.parts[0].arms.std"] == ("std of 0 to 1", 2)
+    assert labels["arms.parts[1].arms.probs[0, 1]"] == ("probs[1] of 2", 2)
 
 
 def test_tune(tmp_path):

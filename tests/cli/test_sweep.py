@@ -1,5 +1,6 @@
 import shutil
 
+import jax
 import pytest
 from click.testing import CliRunner
 
@@ -38,6 +39,27 @@ def test_dry_run(file, tmp_path):
     for fact in ("4 cells (variant 2 x instance 2)", "4.8e+04 rounds", "0.1 MB", "about 0:0"):
         assert fact in result.stdout
     assert not (tmp_path / "out").exists()
+
+
+def test_observing_counts_in_the_dry_run_and_the_engine_overrides_the_files(file):
+    file.write_text('observe = ["pulls", "mean"]\nengine = "kernel"\n' + TEXT)
+    result = run("sweep", file, "--dry-run", "--engine", "xla")
+    assert (result.exit_code, result.stderr) == (0, "")
+    assert "0.4 MB" in result.stdout  # 160 runs of about 90 rounds, at 4 + 2 × (8 + 4) bytes
+
+
+def test_a_process_joined_by_hand_takes_its_own_gpu_and_heeds_sigterm(file, monkeypatch):
+    settings = {}
+
+    def initialize(*arguments, **options):
+        raise ValueError(f"joined with {arguments[1:]}")
+
+    monkeypatch.setattr(jax.distributed, "initialize", initialize)
+    monkeypatch.setattr(jax.config, "update", settings.__setitem__)
+    peers = ("--coordinator", "127.0.0.1:1", "--processes", 2, "--process-id", 1)
+    assert "joined with (2, 1, [3])" in run("sweep", file, *peers, "--gpu", 3).stderr
+    assert settings["jax_enable_preemption_service"] is False
+    assert "--gpu goes with" in run("sweep", file, "--gpu", 3).stderr
 
 
 def test_a_file_names_a_users_class_only_with_import(file, tmp_path):

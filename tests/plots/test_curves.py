@@ -21,7 +21,14 @@ def test_curves_bands_and_bound_lie_where_the_numbers_say():
     assert curve.get_xydata().tolist() == [[1, 1], [10, 6]]
     np.testing.assert_allclose(bound.get_xydata()[-1], [10, 2 * np.log(10)])
     x, y = ax.collections[0].get_paths()[0].vertices.T
-    np.testing.assert_allclose([y[x == 10].min(), y[x == 10].max()], [6 - 3.92, 6 + 3.92])
+    half = 2 * np.tan(0.475 * np.pi)  # with one degree of freedom, Student's law is Cauchy's
+    np.testing.assert_allclose([y[x == 10].min(), y[x == 10].max()], [6 - half, 6 + half])
+
+
+def test_one_run_has_no_band_and_says_so():
+    ax = jb.plots.regret_curves({"a": result([[1, 4]]), "b": result([[1, 5]])})
+    assert not any(band.get_paths() for band in ax.collections)
+    assert [text.get_text() for text in ax.texts] == ["One run gives no interval"]
 
 
 def test_a_batch_gives_a_curve_for_each_cell():

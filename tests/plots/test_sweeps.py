@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
+import xarray as xr
 from matplotlib.figure import Figure
 
 import jaxbandits as jb
 from jaxbandits.files.output import figure_bytes
-from tests.support import ROOT
+from tests.support import ROOT, assert_within_error
 
 FORMAT_1 = ROOT / "tests" / "sweeps" / "format_1"
 LABELS = ["RoundRobin", "commit, pulls_per_arm=1", "commit, pulls_per_arm=2"]
@@ -37,8 +38,57 @@ def test_an_average_and_its_band(results):
     ax = jb.plots.regret_over_time(chosen, average="instance")
     runs = chosen["regret"].values.mean(axis=0)
     np.testing.assert_allclose(curves(ax)["commit"], runs.mean(axis=0), rtol=1e-6)
-    top = runs.mean(axis=0) + 1.96 * runs.std(axis=0, ddof=1) / np.sqrt(3)
+    variances = chosen["regret"].values.var(axis=1, ddof=1)  # of 2 instances, from 3 runs each
+    top = runs.mean(axis=0) + 2.776445 * np.sqrt(variances.sum(axis=0) / 3) / 2
     assert ax.collections[0].get_paths()[0].vertices[:, 1].max() == pytest.approx(top.max())
+
+
+def band(ax):
+    """Its ends at each round."""
+    x, y = ax.collections[0].get_paths()[0].vertices.T
+    return np.array([(y[x == t].min(), y[x == t].max()) for t in np.unique(x)]).T
+
+
+@pytest.mark.parametrize(("instances", "runs"), [(1, 2), (1, 5), (3, 2), (100, 2)])
+def test_bands_cover_95_percent(instances, runs):
+    """Each round is a trial of its own. Two policies share their luck, which must not count twice."""
+    trials, cells = 2000, ("variant", "instance")
+    luck = np.random.default_rng(0).normal(size=(instances, runs, trials))
+    means = np.arange(instances)
+    results = xr.Dataset(
+        {
+            "regret": ((*cells, "run", "t"), [means[:, None, None] + luck] * 2),
+            "done": ((*cells, "run"), np.ones((2, instances, runs), bool)),
+            "tile_width": (cells, np.ones((2, instances))),
+            "arm_mean": (("instance", "arm"), np.ones((instances, 2))),
+        },
+        {"policy": ("variant", ["a", "b"]), "instance": means, "t": np.arange(trials)},
+    )
+    low, high = band(jb.plots.regret_over_time(results, average=["instance", "policy"]))
+    covered = (low < means.mean()) & (means.mean() < high)
+    assert_within_error(covered.mean(), 0.95, np.sqrt(0.95 * 0.05 / trials))
+
+
+def test_a_band_over_100_instances_of_2_runs_covers_95_percent():
+    """Uniform play loses 0.15 a round. Each pair of runs is a trial."""
+    trials, arms = 200, jb.Bernoulli([[0.9, 0.6]] * 100)
+    grid = {"policies": [jb.EpsilonGreedy(1.0)], "arms": arms, "horizon": 100, "save_at": [50]}
+    results, ax = jb.sweep(grid, runs=2 * trials), Figure().subplots()
+    covered = []
+    for pair in np.arange(2 * trials).reshape(-1, 2):
+        low, high = band(jb.plots.regret_over_time(results.isel(run=pair), ax, average="instance"))
+        covered.append(low[-1] < 15 < high[-1])
+        for artist in (*ax.collections, *ax.lines):
+            artist.remove()
+    assert_within_error(np.mean(covered), 0.95, np.sqrt(0.95 * 0.05 / trials))
+
+
+def test_one_run_has_no_interval_and_says_so(results):
+    one = results.sel(horizon=12).isel(run=[0])
+    ax = jb.plots.regret_over_time(one, average="instance")
+    assert not any(band.get_paths() for band in ax.collections)
+    for drawn in (ax, jb.plots.pulls_by_arm(one), jb.plots.regret_against(one, "policy")):
+        assert [text.get_text() for text in drawn.texts] == ["One run gives no interval"]
 
 
 def test_regret_against(results, certain):
