@@ -1,8 +1,8 @@
 """A sweep's files. Each appears whole or not at all, so a kill at any moment leaves a valid folder.
 
 A finished sweep is `results.nc`. While there is work to do, `unfinished/grid.nc` describes it, and
-blocks of finished runs gather beside that. If fewer runs are then asked for, the blocks of the later
-ones stay, and the results' attribute `spare` is their token.
+blocks of finished runs gather beside that. If fewer runs are then asked for, the blocks of the
+later ones stay, and the results' attribute `spare` is their token.
 """
 
 import contextlib

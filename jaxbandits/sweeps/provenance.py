@@ -76,7 +76,7 @@ def origin(plan: Plan) -> dict[str, Any]:
 
 
 def differences(stored: xr.Dataset, wanted: xr.Dataset) -> tuple[list[str], list[str]]:
-    """What rules out joining the runs of two grids, and the policies that only a replay can judge."""
+    """What rules out joining the runs of two grids, and the policies that need a replay."""
 
     def identity(attrs: Mapping[str, Any]) -> dict[str, Any]:
         facts = json.loads(attrs["specification"]) | json.loads(attrs["fingerprints"])

@@ -5,7 +5,10 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 
+import jaxbandits as jb
+from jaxbandits.sweeps.journal import Journal
 from tests.support import ROOT
 
 MEANS, ALPHAS, HORIZON, RUNS = [[0.9, 0.6], [0.9, 0.8]], [0.5, 2.0], 300, 40
@@ -38,6 +41,22 @@ def assert_same_as_simulated(results, simulated):
         "pulls": simulated.pulls,
     }.items():
         np.testing.assert_array_equal(results[name].values.ravel(), np.ravel(expected), name)
+
+
+def interrupt(folder, at_once=False, **settings):
+    """Ctrl-C once the first block's runs alone are finished, or else before any run is."""
+    keep = Journal.keep
+
+    def interrupted(journal, block):
+        is_first = block.lanes[0] == block.task.lanes[0]
+        if not block.finished or (is_first and not at_once):
+            keep(journal, block)
+        if at_once or (is_first and block.finished):
+            raise KeyboardInterrupt
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Journal, "keep", interrupted)
+        jb.sweep(SETTINGS, folder, **settings)
 
 
 def contents(folder):

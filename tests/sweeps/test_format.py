@@ -1,13 +1,17 @@
 """Folders stored in format 1 must open in every release. Never write these fixtures again."""
 
+import json
 import shutil
 from pathlib import Path
 
 import h5netcdf
 import numpy as np
 import pytest
+import xarray as xr
 
 import jaxbandits as jb
+from jaxbandits.sweeps import runner
+from tests.sweeps.format_1 import own
 
 STORED = Path(__file__).parent / "format_1"
 CELLS = ("variant", "horizon", "instance")
@@ -54,6 +58,35 @@ def test_it_resumes(tmp_path):
     results = jb.sweep(STORED / "sweep.toml", folder, runs=5)
     check(results)
     assert results["done"].all()
+
+
+@pytest.mark.filterwarnings("ignore:the sweep began on")
+@pytest.mark.parametrize(("name", "runs"), [("own", 8), ("own", 40), ("begun", 40)])
+def test_a_users_class_is_checked_by_replay_once(name, runs, tmp_path, monkeypatch):
+    folder = shutil.copytree(STORED / name, tmp_path / "copy")
+    with pytest.raises(ValueError, match=r"changed: code of mine.* when played again"):
+        jb.sweep(own.settings(power=0.49), folder, runs=runs)
+    results = jb.sweep(own.settings(), folder, runs=runs)
+    xr.testing.assert_allclose(results, jb.sweep(own.settings(), runs=runs))
+    monkeypatch.delattr(runner, "departures")
+    assert jb.sweep(own.settings(), folder, runs=41)["done"].all()
+    with pytest.raises(ValueError, match="changed: code of mine"):
+        jb.sweep(own.settings(power=0.49), folder, runs=41)
+
+
+@pytest.mark.filterwarnings("ignore:the sweep began on")
+def test_an_ambiguous_data_file_resumes_with_the_key_that_gives_its_arms(tmp_path):
+    folder = shutil.copytree(STORED / "ambiguous", tmp_path / "copy")
+    file, text = tmp_path / "sweep.toml", (STORED / "ambiguous.toml").read_text()
+    shutil.copy(STORED / "ambiguous.tsv", tmp_path)
+    for line, refusal in [("", "--decimal"), ('decimal = ","', "changed: arms")]:
+        file.write_text(text + line)
+        with pytest.raises(ValueError, match=refusal):
+            jb.sweep(file, folder, runs=3)
+    file.write_text(text + 'decimal = "."')
+    results = jb.sweep(file, folder, runs=3)
+    np.testing.assert_allclose(results["final_regret"], [[2 * (490.625 - 376.05)] * 3], rtol=1e-6)
+    assert json.loads(results.attrs["specification"])["arms"]["decimal"] == "."
 
 
 @pytest.mark.parametrize("file", ["finished/results.nc", "unfinished/unfinished/grid.nc"])

@@ -1,22 +1,28 @@
 """Several devices, and several processes, give the numbers of one."""
 
 import socket
+import types
 
 import jax
 import pytest
 import xarray as xr
 
 import jaxbandits as jb
-from tests.sweeps.shared import HORIZON, RUNS, finish, start_python
+from jaxbandits.engine.tiles import choose_tiling
+from jaxbandits.sweeps import hosts
+from jaxbandits.sweeps.plan import Plan
+from tests.sweeps.shared import HORIZON, RUNS, SETTINGS, finish, start_python
 
 pytestmark = pytest.mark.skipif(jax.default_backend() != "cpu", reason="compares with CPU numbers")
 
 ON_THREE_DEVICES = """
 import sys, jax, jaxbandits as jb
 assert jax.local_device_count() == 3
-played = []
-jb.sweep(sys.argv[1], sys.argv[2], progress=played.append)
-print(max(played), file=sys.stderr)
+from jaxbandits.sweeps.journal import Journal
+lanes, keep = [], Journal.keep
+Journal.keep = lambda journal, block: lanes.append(len(block.lanes)) or keep(journal, block)
+jb.sweep(sys.argv[1], sys.argv[2])
+print(min(lanes), file=sys.stderr)
 """
 COUNTING_COMMAND = """
 import sys
@@ -33,7 +39,7 @@ def test_several_devices(unbroken, file, tmp_path):
     process = start_python("-c", ON_THREE_DEVICES, file, tmp_path / "out", JAX_NUM_CPU_DEVICES="3")
     status, errors = finish(process)
     assert status == 0, errors
-    assert int(errors.split()[-1]) == 4 * RUNS * HORIZON  # one call held the tiles of all three
+    assert int(errors.split()[-1]) == 4 * RUNS  # each call held the tiles of all three
     xr.testing.assert_identical(jb.load(tmp_path / "out"), unbroken)
 
 
@@ -51,3 +57,19 @@ def test_two_processes(unbroken, file, tmp_path):
     assert statuses == (0, 0), errors
     assert [int(text.split()[-1]) for text in errors] == [96 * HORIZON, 64 * HORIZON]
     xr.testing.assert_identical(jb.load(tmp_path / "out"), unbroken)
+
+
+def test_a_failure_is_told_before_the_wait(monkeypatch, caplog):
+    told = []
+    monkeypatch.setattr(jax, "process_count", lambda: 2)
+    monkeypatch.setattr(hosts, "_gather", lambda message: told.append(caplog.text))
+    with pytest.raises(OSError, match="disk is full"), hosts.together():
+        raise OSError("the disk is full")
+    assert "the disk is full" in told[0]
+
+
+@pytest.mark.parametrize("processes", [1, 4, 16])
+def test_each_process_gets_a_tile_of_an_accelerator(processes):
+    [part] = Plan.read(SETTINGS, runs=2**14).parts
+    card = types.SimpleNamespace(platform="gpu")
+    assert choose_tiling(part.job, devices=(card,), processes=processes).width == 2**16 / processes

@@ -10,7 +10,7 @@ import pytest
 import xarray as xr
 
 import jaxbandits as jb
-from jaxbandits.engine import tiles
+from jaxbandits.engine import run
 from tests.sweeps.shared import ALPHAS, HORIZON, MEANS, RUNS, SETTINGS, assert_same_as_simulated
 
 GRID = jb.UCB(np.array(ALPHAS)[:, None])
@@ -45,8 +45,8 @@ def test_origin_is_recorded(unbroken):
 
 
 def test_horizons_share_one_program(monkeypatch):
-    traces, advance = [], tiles.advance
-    monkeypatch.setattr(tiles, "advance", lambda *given: traces.append(1) or advance(*given))
+    traces, advance = [], run.advance
+    monkeypatch.setattr(run, "advance", lambda *given: traces.append(1) or advance(*given))
     results = jb.sweep(SETTINGS, horizon=[7, HORIZON, 50], seed=5)
     assert len(traces) <= 1
     for horizon in (7, HORIZON, 50):
@@ -99,6 +99,21 @@ def test_a_users_policy_and_a_change_to_its_formula(tmp_path):
     xr.testing.assert_identical(sweep(optimist(0.5)), results)
     with pytest.raises(ValueError, match="changed: code of mine"):
         sweep(optimist(0.4))
+
+
+def test_a_changed_global_gives_the_new_codes_results(tmp_path):
+    favourite = [0]
+
+    class Loyal(jb.IndexPolicy):
+        def index(self, stats):
+            return 1.0 * (jnp.arange(2) == favourite[0])
+
+    for arm in (0, 1):
+        favourite[0] = arm
+        results = jb.sweep(SETTINGS, tmp_path / str(arm), policies=[Loyal], runs=1)
+        assert (results["pulls"].sel(arm=arm) == HORIZON - 1).all()
+    with pytest.raises(ValueError, match=r"changed: code of Loyal\);"):  # with no replay
+        jb.sweep(SETTINGS, tmp_path / "0", policies=[Loyal], runs=2)
 
 
 def test_a_nan_index_is_an_error():

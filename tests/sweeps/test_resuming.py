@@ -10,9 +10,9 @@ import pytest
 import xarray as xr
 
 import jaxbandits as jb
-from jaxbandits.engine import driver
+from jaxbandits.engine import executor
 from jaxbandits.sweeps import journal, plan, runner
-from tests.sweeps.shared import HORIZON, RUNS, SETTINGS, contents, finish, start_python
+from tests.sweeps.shared import HORIZON, RUNS, SETTINGS, contents, finish, interrupt, start_python
 
 FINISHED = {"results.nc", "summary.csv"}
 
@@ -21,22 +21,21 @@ def names(folder):
     return {file.name for file in folder.iterdir()} - {".lock"}
 
 
-def interrupt(folder, after, **settings):
-    """Ctrl-C once so many rounds are played."""
-    played = []
+def watch_restores(monkeypatch):
+    """The rounds from which flights go on."""
+    starts, restore = [], journal._restore
 
-    def report(rounds):
-        played.append(rounds)
-        if sum(played) >= after:
-            raise KeyboardInterrupt
+    def watched(file, fresh):
+        starts.append((block := restore(file, fresh)).t)
+        return block
 
-    with pytest.raises(KeyboardInterrupt):
-        jb.sweep(SETTINGS, folder, progress=report, **settings)
+    monkeypatch.setattr(journal, "_restore", watched)
+    return starts
 
 
 @pytest.fixture
 def one_thread(monkeypatch):
-    monkeypatch.setattr(runner, "threads_for", lambda tiling: 1)
+    monkeypatch.setattr(executor, "cores", lambda: 1)
 
 
 @pytest.mark.parametrize(
@@ -55,7 +54,7 @@ def test_kill(moment, unbroken, tmp_path):
 
 
 def test_ctrl_c_keeps_finished_runs_and_load_says_so(unbroken, tmp_path, one_thread):
-    interrupt(tmp_path, 64 * HORIZON, tile_width=64)
+    interrupt(tmp_path, tile_width=64)
     with pytest.warns(UserWarning, match="unfinished: 64 of 160 runs"):
         partial = jb.load(tmp_path)
     assert not partial.attrs["complete"]
@@ -87,16 +86,11 @@ class Dice(jb.Policy):
     ids=["tile", "key in state", "leap"],
 )
 def test_long_runs_resume_from_their_middle(settings, tmp_path, monkeypatch, one_thread):
-    whole, starts = jb.sweep(SETTINGS, **settings), []
+    whole = jb.sweep(SETTINGS, **settings)
     with monkeypatch.context() as patch:
         patch.setattr(journal, "SAVE_SECONDS", 0)
-        interrupt(tmp_path, 1, **settings)
-
-    def player(job, tiling):
-        play = driver.player(job, tiling)
-        return lambda lanes, start: starts.append(start.t if start else 0) or play(lanes, start)
-
-    monkeypatch.setattr(runner, "player", player)
+        interrupt(tmp_path, at_once=True, **settings)
+    starts = watch_restores(monkeypatch)
     xr.testing.assert_identical(jb.sweep(SETTINGS, tmp_path, **settings), whole)
     assert 0 < max(starts) < settings["horizon"]
     assert names(tmp_path) == FINISHED
@@ -117,12 +111,49 @@ def test_full_disk(room, unbroken, tmp_path):
 
 def test_more_runs_cost_only_the_new_ones(unbroken, tmp_path):
     jb.sweep(SETTINGS, tmp_path, runs=20)
-    interrupt(tmp_path, 1, runs=30)
+    interrupt(tmp_path, runs=30)
     played = []
     xr.testing.assert_identical(jb.sweep(SETTINGS, tmp_path, progress=played.append), unbroken)
     assert sum(played) == 4 * 10 * HORIZON
     xr.testing.assert_identical(jb.sweep(SETTINGS, tmp_path, progress=played.append), unbroken)
     assert sum(played) == 4 * 10 * HORIZON
+
+
+def test_a_request_for_more_runs_can_be_withdrawn(unbroken, tmp_path, one_thread):
+    jb.sweep(SETTINGS, tmp_path)
+    interrupt(tmp_path, at_once=True, runs=40_000)
+    xr.testing.assert_identical(jb.load(tmp_path), unbroken)
+    xr.testing.assert_identical(jb.sweep(SETTINGS, tmp_path), unbroken)
+    assert names(tmp_path) == FINISHED
+
+
+def test_runs_beyond_a_smaller_request_are_kept(unbroken, tmp_path, one_thread):
+    interrupt(tmp_path)
+    jb.sweep(SETTINGS, tmp_path, runs=20)
+    xr.testing.assert_equal(jb.load(tmp_path)["regret"], unbroken["regret"].isel(run=slice(20)))
+    played = []
+    xr.testing.assert_identical(jb.sweep(SETTINGS, tmp_path, progress=played.append), unbroken)
+    assert sum(played) == (4 * 20 - 20 - 4) * HORIZON  # the block held 40 + 24 runs of two cells
+    assert names(tmp_path) == FINISHED
+
+
+def test_a_mistyped_sweep_that_saved_nothing_gives_way(unbroken, tmp_path):
+    interrupt(tmp_path, at_once=True, horizon=10**9)
+    xr.testing.assert_identical(jb.sweep(SETTINGS, tmp_path), unbroken)
+
+
+def test_the_engine_may_change_but_a_flight_stays_with_its_own(tmp_path, monkeypatch):
+    settings = {"horizon": 3_000, "runs": 1}
+    with monkeypatch.context() as patch:
+        patch.setattr(journal, "SAVE_SECONDS", 0)
+        with pytest.warns(UserWarning, match="interpreter"):
+            interrupt(tmp_path, at_once=True, engine="kernel", **settings)
+    assert any(tmp_path.glob("unfinished/flight-*"))
+    starts = watch_restores(monkeypatch)
+    xr.testing.assert_identical(
+        jb.sweep(SETTINGS, tmp_path, **settings), jb.sweep(SETTINGS, **settings)
+    )
+    assert not starts
 
 
 def test_stored_rounds_outlast_a_new_default(unbroken, tmp_path, monkeypatch):
@@ -155,7 +186,9 @@ def test_refusals_leave_the_folder_untouched(tmp_path):
         jb.sweep(SETTINGS, tmp_path)
     assert contents(tmp_path) == before
     with filelock.FileLock(tmp_path / ".lock"):
-        with pytest.raises(OSError, match="another process is writing"):
+        with pytest.raises(
+            OSError, match=r"another process is writing.* no locks.* delete .*\.lock"
+        ):
             jb.sweep(SETTINGS, tmp_path, runs=50)
         assert contents(tmp_path).keys() <= {*before, tmp_path / ".lock"}
 
@@ -168,10 +201,22 @@ def test_another_commands_output_is_not_overwritten(tmp_path):
 
 
 def test_a_damaged_block_is_named(unbroken, tmp_path):
-    interrupt(tmp_path, 1)
+    interrupt(tmp_path)
     [block] = tmp_path.glob("unfinished/block-*")
     block.write_bytes(block.read_bytes()[:-100])
     with pytest.raises(ValueError, match=f"{block.name} is damaged"):
         jb.sweep(SETTINGS, tmp_path)
     block.unlink()
     xr.testing.assert_identical(jb.sweep(SETTINGS, tmp_path), unbroken)
+
+
+def test_damaged_results_are_an_error_and_take_no_more_runs(unbroken, tmp_path):
+    jb.sweep(SETTINGS, tmp_path)
+    whole = (tmp_path / "results.nc").read_bytes()
+    for name in ("regret", "pulls", "regret_mean"):
+        start = whole.index(unbroken[name].values.tobytes()) + 256
+        (tmp_path / "results.nc").write_bytes(whole[:start] + bytes(512) + whole[start + 512 :])
+        with pytest.raises(ValueError, match=f"results.nc is damaged.* {name} does not match"):
+            jb.load(tmp_path)
+    with pytest.raises(ValueError, match=r"results\.nc is damaged"):
+        jb.sweep(SETTINGS, tmp_path, runs=41)
