@@ -52,7 +52,7 @@ def plan(
             job = Job.checked(policies[name], group.arms, instances=group.numbers, **options)
         except ValueError as error:
             raise ValueError(f"{name}: {error}") from None
-        policies[name].review(group.arms)
+        job.review()
         return dataclasses.replace(job, runs=runs)  # it is played in blocks, so any size fits
 
     return {name: [checked(name, group) for group in groups] for name in policies}

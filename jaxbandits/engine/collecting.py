@@ -44,7 +44,7 @@ def _collect_in_trace(job: Job) -> Report:
     tiling = tiling._replace(tiles=math.ceil(job.size / tiling.width))
     lanes = job.take(np.arange(job.size), tiling.lanes)
     # The last stop is both saved and rested at, as no stop follows it.
-    schedule = Schedule(np.int32(0), stops.astype(np.int32), np.int32(len(stops) - 1))
+    schedule = Schedule(np.int32(0), jnp.asarray(stops, jnp.int32), np.int32(len(stops) - 1))
     begin, advance = functions(job, tiling, fused=False)
 
     def play(fixed: Any, lanes: Any, schedule: Schedule) -> Report:

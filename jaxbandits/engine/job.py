@@ -15,6 +15,7 @@ from ..numerics import programs
 from ..numerics.streams import Words, key_words
 from ..parameters import as_count, batch_shape, check, in_trace, is_traced, position_in, split_cells
 from ..policies.base import Policy
+from ..policies.precision import warn_of_rounding
 from .leaps import Leaps
 from .outcomes import Observe, Outcomes
 from .run import Observer, Report, Setting, Way
@@ -94,6 +95,12 @@ class Job:
                 + (", or drop trace=True" if trace else ", or observe less" if observe else "")
             )
         return job
+
+    def review(self) -> None:
+        """Warn of concrete arms that break the policy's assumptions, or that need float64."""
+        self.policy.review(self.arms)
+        if self.method == "step":
+            warn_of_rounding(self.policy, self.arms, self.horizon)
 
     @functools.cached_property
     def shape(self) -> tuple[int, ...]:

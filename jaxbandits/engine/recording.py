@@ -59,7 +59,7 @@ def record_indices(policy: Policy, arms: Arms, *, horizon: int | float, key: Any
             f"and the limit is {MAX_CELLS:,}"
         )
     job = Job.checked(policy, arms, horizon=horizon, key=key, save_at=[horizon])
-    policy.review(arms)
+    job.review()
     report = collect(dataclasses.replace(job, observer=_Intervals()))
     require_valid_arms(job, report, type(policy).__name__)
     (arm, reward), (lower, upper, index, active) = jax.tree.map(lambda x: x[0], report.traced)

@@ -72,7 +72,7 @@ def simulate(
     )
     traced = in_trace((policy, arms, job.key))
     if not traced:
-        policy.review(arms)
+        job.review()
     with reporting(not traced and progress, job.size * job.horizon) as report:
         return perform(job, report)
 

@@ -80,7 +80,7 @@ def checked_job(
 
 def play(job: Job, progress: Progress = ignore) -> Result:
     if not in_trace((job.policy, job.arms, job.key)):
-        job.policy.review(job.arms)
+        job.review()
     return perform(job, progress)
 
 

@@ -17,6 +17,7 @@ from jaxtyping import Array, Float
 from ..arms.base import Arms
 from ..engine.job import as_horizon, require_pair
 from ..numerics import programs
+from ..numerics.derivatives import one_unless_differentiated
 from ..numerics.selection import chance_of_largest
 from ..parameters import (
     batch_shape,
@@ -36,6 +37,11 @@ from .smoothing import WIDTH, as_width
 MAX_WORK = 10**8  # rounds × states × arms, over the whole grid
 MAX_ARMS = 16
 _SMOOTHING_NODES = 32
+_FIRST_ORDER_ONLY = (
+    "exact_regret has no second derivative that involves a deterministic policy's parameter, as "
+    "it is a step function of that. Take a difference of its gradients at two values, at least "
+    "the smoothing apart"
+)
 
 Pulls = Callable[[Any, Any, int], Array]
 
@@ -51,7 +57,7 @@ def exact_regret(
 
     `jax.grad` is exact by the arms' parameters and by a randomised policy's. Regret is a step
     function of a deterministic policy's parameters, so they get the gradient of the smoothed regret
-    that `expected_regret` estimates, by quadrature.
+    that `expected_regret` estimates, by quadrature, and no second derivative.
 
     Args:
         policy: One whose choice depends only on the round and each arm's wins and losses.
@@ -116,8 +122,8 @@ def _exact(policy: Policy, arms: Arms, horizon: int, pulls: Pulls, width: float)
         valid = is_valid((policy, arms), policy.requirements(arms.hull))
         leaves, scored = by_path(policy), policy.scored_paths()
         exact = regret(with_values(_held(policy), {path: leaves[path] for path in scored}), arms)
-        slope = _smoothed(policy, _held(arms), regret=regret, width=width)
-        return (exact + slope) * jnp.where(valid, 1, jnp.nan)
+        smoothed = _smoothed((exact, policy, arms), regret=regret, width=width)
+        return smoothed * jnp.where(valid, 1, jnp.nan)
 
     return map_cells(cell, policy, arms)
 
@@ -127,15 +133,18 @@ def _held(tree: Any) -> Any:
 
 
 @eqx.filter_custom_jvp
-def _smoothed(policy: Policy, arms: Arms, *, regret: Any, width: float) -> Array:
-    """Zero, with the slope of the regret smoothed over each parameter that has no score."""
-    return jnp.zeros(())
+def _smoothed(inputs: tuple[Array, Policy, Arms], *, regret: Any, width: float) -> Array:
+    """The exact regret, with the added slope of it smoothed over each parameter with no score."""
+    return inputs[0]
 
 
 @_smoothed.def_jvp
 def _smoothed_slope(primals: Any, tangents: Any, *, regret: Any, width: float) -> Any:
-    policy, arms = primals
-    leaves, specs = by_path(policy), specs_by_path(policy)
+    ((exact, policy, arms),), ((change, moves, _),) = primals, tangents
+    leaves, specs, scored = by_path(policy), specs_by_path(policy), policy.scored_paths()
+    moves = {path: move for path, move in by_path(moves).items() if path not in scored}
+    stepwise = [leaf for path, leaf in leaves.items() if path not in scored]
+    once = one_unless_differentiated((policy, arms) if moves else stepwise, _FIRST_ORDER_ONLY)
 
     def slope(path: str, direction: Array) -> Array:
         value, domain = leaves[path], specs[path].domain
@@ -156,12 +165,11 @@ def _smoothed_slope(primals: Any, tangents: Any, *, regret: Any, width: float) -
         speed = jnp.sum(direction * pace(value, domain, unit))
         return jnp.where(speed == 0, jnp.nan, rise / (width * speed))
 
-    change = jnp.zeros(())
-    for path, tangent in by_path(tangents[0]).items():
-        if path not in policy.scored_paths():
-            directions = jnp.eye(tangent.size).reshape(-1, *tangent.shape)
-            change += jnp.sum(lax.map(functools.partial(slope, path), directions) * tangent.ravel())
-    return jnp.zeros(()), change
+    change = jnp.zeros(()) if change is None else change
+    for path, move in moves.items():
+        directions = jnp.eye(move.size).reshape(-1, *move.shape)
+        change += jnp.sum(lax.map(functools.partial(slope, path), directions) * move.ravel())
+    return exact, change * once
 
 
 def _in_turn(policy: Policy, arms: Arms, horizon: int) -> Array:

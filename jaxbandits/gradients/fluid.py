@@ -13,9 +13,10 @@ from jaxtyping import Array, Float
 from ..arms.base import Arms
 from ..engine.job import require_pair
 from ..numerics import programs
-from ..parameters import as_count, is_valid, map_cells
+from ..parameters import as_count, in_trace, is_valid, map_cells
 from ..policies.base import Policy
 from ..policies.index import Stats
+from ..policies.precision import warn_of_rounding
 
 MAX_HORIZON = 10**18
 
@@ -38,6 +39,8 @@ def fluid_regret(policy: Policy, arms: Arms, *, horizon: int | float) -> Float[A
     if (rounds := as_count(horizon, "horizon")) > MAX_HORIZON:
         raise ValueError(f"horizon must be at most {MAX_HORIZON:.0e}, not {horizon}")
     regret = _fluid(policy, arms, jnp.asarray(float(rounds)))
+    if not in_trace((policy, arms)):
+        warn_of_rounding(policy, arms, rounds)
     if not policy.is_optimistic:
         message = "Greedy's regret comes from bad luck, which fluid_regret leaves out"
         warnings.warn(message, stacklevel=2)

@@ -8,12 +8,18 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from ..arms.base import Arms
+from ..numerics.derivatives import one_unless_differentiated
 from ..numerics.streams import as_key
 from ..parameters import by_path, is_traced
 from ..policies.base import Policy
 from . import estimators
 from .coordinates import Problem
 from .smoothing import WIDTH, as_width
+
+_FIRST_ORDER_ONLY = (
+    "expected_regret has no second derivative. Take a difference of its gradients at two values "
+    "on one key, or differentiate exact_regret or fluid_regret twice where they apply"
+)
 
 
 def expected_regret(
@@ -61,6 +67,7 @@ def _final(result: Any) -> Array:
 @_regret.def_jvp
 def _regret_slope(primals: Any, tangents: Any, *, horizon: int, runs: int, width: float) -> Any:
     (policy, arms), key = primals
+    once = one_unless_differentiated((policy, arms), _FIRST_ORDER_ONLY)
     job = estimators.checked_job(policy, arms, horizon, runs, key)
     moves = {path: x for path, x in by_path(tangents[0]).items() if eqx.is_inexact_array(x)}
     result, samples = estimators.sample(job, list(moves), width)
@@ -70,7 +77,7 @@ def _regret_slope(primals: Any, tangents: Any, *, horizon: int, runs: int, width
         slope = sum(term.mean(axis) for term in samples[path].terms)
         product = jnp.multiply(*jnp.broadcast_arrays(slope, move))
         change += product.sum(range(axis, product.ndim))
-    return _final(result), change
+    return _final(result), change * once
 
 
 def _warn(name: str, samples: estimators.Samples, regret: Array) -> None:

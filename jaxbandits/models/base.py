@@ -85,6 +85,10 @@ class Model(Parametrised):
     def upper(self, summary: Summary, level: Array) -> tuple[Summary, Array]:
         """Each arm's largest target whose KL_inf is at most the arm's `level`."""
 
+    def upper_rank(self, summary: Summary, level: Array) -> tuple[Summary, Array]:
+        """`upper` on any scale that keeps its order."""
+        return self.upper(summary, level)
+
     def lower(self, summary: Summary, level: Array) -> Array:
         """Each arm's smallest mean within its `level`."""
         raise NotImplementedError(f"{type(self).__name__} gives no lower(summary, level)")

@@ -24,7 +24,7 @@ from ..parameters import (
     parameter,
     stands_for,
 )
-from .base import Model, Solution
+from .base import Model, Solution, Summary
 from .posteriors import (
     BetaPosterior,
     GammaPosterior,
@@ -113,6 +113,12 @@ class Bernoulli(OneParameter):
     def kl_lower(self, mean: Array, level: Array) -> Array:
         return kl.bernoulli_lower(mean, level)
 
+    @stands_for("kl", "kl_upper", "upper")
+    def upper_rank(self, summary: Summary, level: Array) -> tuple[Summary, Array]:
+        mean, exact = summary.mean, isinstance(summary, Tally)
+        pulls, losses = (summary.size, summary.losses) if exact else (jnp.ones(()), 1 - mean)
+        return summary, kl.bernoulli_rank(mean, level, pulls, losses)
+
     @property
     def assumes_unit_range(self) -> bool:
         return True
@@ -139,8 +145,9 @@ class Bernoulli(OneParameter):
 
     @stands_for("posterior_draws")
     def posterior(self, summary: Tally, prior: Group) -> Posterior:
-        wins = summary.total.value
-        return BetaPosterior(prior[0] + wins, prior[1] + (summary.pulls.astype(float) - wins))
+        wins, exact = summary.total.value, isinstance(summary, Tally)
+        losses = summary.losses if exact else summary.pulls.astype(float) - wins
+        return BetaPosterior(prior[0] + wins, prior[1] + losses)
 
 
 class Gaussian(OneParameter):

@@ -1,6 +1,7 @@
 """Upper quantiles of the Beta law, at a cost and an accuracy that are free of its parameters.
 
-The root is sought in r = -log(1 - x), where the log of the tail is concave and nearly linear.
+The root is sought in r = -log(1 - x), where the log of the tail is concave and nearly linear, and
+where quantiles that would round to 1 stay apart.
 """
 
 import jax.numpy as jnp
@@ -13,8 +14,8 @@ from .backend import fence
 _BINET = (1 / 12, 1 / 30, 53 / 210, 195 / 371, 22999 / 22737)  # Stieltjes' continued fraction
 
 
-def upper_quantile(a: Array, b: Array, tail: Array) -> Array:
-    """The x with P(Beta(a, b) > x) = tail, for a, b ≥ 1 and tail ≤ 1 / (a + b - 1).
+def upper_rank(a: Array, b: Array, tail: Array) -> Array:
+    """The r of the x with P(Beta(a, b) > x) = tail, for a, b ≥ 1 and tail ≤ 1 / (a + b - 1).
 
     That holds for every posterior that at most 1/tail - 1 rewards make of a uniform prior. So many
     rewards mean a far tail, where a few terms of a continued fraction suffice.
@@ -36,7 +37,7 @@ def upper_quantile(a: Array, b: Array, tail: Array) -> Array:
 
     z = jnp.sqrt(jnp.maximum(2 * level - jnp.log(4 * np.pi * level), 0))  # a normal's quantile
     start = jnp.log1p(a / b) + z * jnp.sqrt(a / (b * n)) + z**2 / (2.5 * b)
-    return -jnp.expm1(-lax.fori_loop(0, steps, halley, start))
+    return lax.fori_loop(0, steps, halley, start)
 
 
 def _continued_fraction(a: Array, b: Array, y: Array, excess: Array, terms: int) -> Array:

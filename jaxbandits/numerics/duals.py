@@ -24,12 +24,17 @@ import jax.numpy as jnp
 from jax import Array
 
 from .backend import on_cpu
+from .derivatives import one_unless_differentiated
 from .descent import Expansion, Minimum, Pair, Solver, minimise
 from .elementary import log1p
 
 _SIMD = 16
 _LEAST_SHARE = 1e-10
 _NO_LAW = -1.001  # every law in either class has a mean above this
+_FIRST_ORDER_ONLY = (
+    "the envelope theorem gives KL_inf and its inverse first derivatives only; "
+    "take a difference of jax.grad at two nearby values"
+)
 
 
 class Sample(NamedTuple):
@@ -289,24 +294,14 @@ def _by_envelope(
 
     @solved.defjvp
     def jvp(solver: Solver, primals: Any, tangents: Any) -> tuple[Minimum, Minimum]:
-        sample, argument = _first_order_only(primals)
-        found = solve(sample, argument, cold(), solver)
+        once = one_unless_differentiated(primals, _FIRST_ORDER_ONLY)
+        found = solve(primals[0], primals[1], cold(), solver)
         _, change = jax.jvp(lambda s, a: objective(s, a, found.point), primals, tangents)
-        change *= jnp.where(found.converged, 1, jnp.nan)
+        change *= jnp.where(found.converged, once, jnp.nan)
         still = jax.tree.map(jnp.zeros_like, found.point)
         return found, Minimum(still, change, jnp.zeros((), jax.dtypes.float0))
 
     return solved
-
-
-@jax.custom_jvp
-def _first_order_only(primals: Any) -> Any:
-    return primals
-
-
-@_first_order_only.defjvp
-def _refuse_derivative(primals: Any, tangents: Any) -> Any:
-    raise TypeError("the envelope theorem gives KL_inf and its inverse first derivatives only")
 
 
 differentiable_klinf = _by_envelope(klinf, _klinf_at)

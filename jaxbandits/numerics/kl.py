@@ -54,14 +54,14 @@ def _inverts(divergence: Divergence, direction: int = 1) -> Callable[[Divergence
 
 
 def _halley(expand: Callable[[Array], tuple[Array, Array, Array]], root: Array) -> Array:
-    """Polish a positive root, given a function's value, slope and curvature.
+    """Polish a positive root, given a function's value, slope and value × curvature.
 
     Each caller's function is convex and nearly linear, and its start is within 40%, so a fixed
     number of cubically convergent steps reaches rounding error.
     """
     for _ in range(2 if is_single(root) else 3):
-        value, slope, curvature = expand(root)
-        step = 2 * value * slope / (2 * slope**2 - value * curvature)
+        value, slope, bend = expand(root)
+        step = 2 * value * slope / (2 * slope**2 - bend)
         root = fence(jnp.where(jnp.abs(step) < root, root - step, root))
     return root
 
@@ -71,36 +71,59 @@ def _log_growth(mean: Array, gain: Array) -> Array:
     return mean * log1p(gain / jnp.maximum(mean, 1e-30))
 
 
-def _bernoulli_exponent(mean: Array, room: Array, level: Array) -> Array:
-    """The u = -log((1 - q) / room) at which kl(mean, q) = level, where `room` is 1 - mean."""
+@jax.custom_jvp
+def _bernoulli_exponent(mean: Array, odds: Array, height: Array) -> Array:
+    """The u = log((1 - mean) / (1 - q)) at which kl(mean, q) / (1 - mean) = height."""
 
     def expand(u: Array) -> tuple[Array, Array, Array]:
-        gain = -room * expm1(-u)
-        inverse = 1 / (mean + gain)
-        value = room * u - _log_growth(mean, gain) - level
-        return value, gain * inverse, mean * inverse * (room - gain) * inverse
+        share = -expm1(-u)  # of the way from the mean to 1
+        value = u - _log_growth(odds, share) - height
+        # Scaling the function by q leaves the step as it is, and spares a division.
+        return value * (mean + (1 - mean) * share), share, value * mean * (1 - share)
 
-    return _halley(expand, (level + jnp.sqrt(2 * level * mean * room)) / room)
+    return _halley(expand, height + jnp.sqrt(2 * height * mean))
+
+
+@_bernoulli_exponent.defjvp
+def _exponent_slope(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
+    (mean, odds, _), u = primals, _bernoulli_exponent(*primals)
+    share = jnp.where(u > 0, -expm1(-u), 1)
+    by_odds = log1p(share / jnp.maximum(odds, 1e-30)) - share / (odds + share)
+    by_height = jnp.where(u > 0, mean / share + (1 - mean), 0)
+    return u, by_height * (by_odds * tangents[1] + tangents[2])
+
+
+def bernoulli_rank(mean: Array, level: Array, pulls: Array, losses: Array) -> Array:
+    """-log(1 - q) for `bernoulli_upper`'s q, which is precise near both 0 and 1.
+
+    `losses` / `pulls` is 1 - mean. With no losses q is 1, and the rank is finite but above all.
+    """
+    inverse = pulls / jnp.where(losses > 0, losses, pulls)
+    odds = mean * inverse
+    rank = _bernoulli_exponent(mean, odds, level * inverse) + log1p(odds)
+    return jnp.where(losses > 0, rank, 1e30)
 
 
 @_inverts(bernoulli)
 def bernoulli_upper(mean: Array, level: Array) -> Array:
     """The largest q with kl(mean, q) ≤ level."""
     room = jnp.maximum(1 - mean, 1e-30)
-    return jnp.minimum(mean - room * expm1(-_bernoulli_exponent(mean, room, level)), 1)
+    u = _bernoulli_exponent(mean, mean / room, level / room)
+    return jnp.minimum(mean - room * expm1(-u), 1)
 
 
 @_inverts(bernoulli, -1)
 def bernoulli_lower(mean: Array, level: Array) -> Array:
-    u = _bernoulli_exponent(jnp.maximum(1 - mean, 0), jnp.maximum(mean, 1e-30), level)
+    mirrored, room = jnp.maximum(1 - mean, 0), jnp.maximum(mean, 1e-30)
+    u = _bernoulli_exponent(mirrored, mirrored / room, level / room)
     return jnp.where(level == jnp.inf, 0, mean * jnp.exp(-u))
 
 
 @_inverts(poisson)
 def poisson_upper(mean: Array, level: Array) -> Array:
     def expand(gain: Array) -> tuple[Array, Array, Array]:
-        inverse = 1 / (mean + gain)
-        return gain - _log_growth(mean, gain) - level, gain * inverse, mean * inverse * inverse
+        value, inverse = gain - _log_growth(mean, gain) - level, 1 / (mean + gain)
+        return value, gain * inverse, value * (mean * inverse * inverse)
 
     return mean + _halley(expand, level + jnp.sqrt(2 * level * mean))
 
@@ -111,7 +134,8 @@ def exponential_upper(mean: Array, level: Array) -> Array:
 
     def expand(u: Array) -> tuple[Array, Array, Array]:
         slope = -expm1(-u)
-        return u - slope - level, slope, 1 - slope
+        value = u - slope - level
+        return value, slope, value * (1 - slope)
 
     return mean * jnp.exp(_halley(expand, level + jnp.sqrt(2 * level)))
 

@@ -27,9 +27,10 @@ class Sum(NamedTuple):
 
 
 class Spread(NamedTuple):
-    """Squares about each arm's first reward, which do not cancel when the mean is far from 0."""
+    """Sums about each arm's first reward, which do not cancel when the mean is far from 0."""
 
     origin: Array
+    deviations: Sum
     squares: Sum
 
 
@@ -42,20 +43,21 @@ class Tally(NamedTuple):
 
     @staticmethod
     def empty(n_arms: int, variance: bool = False) -> "Tally":
-        spread = Spread(jnp.zeros(n_arms), Sum.zeros((n_arms,))) if variance else None
-        return Tally(jnp.zeros(n_arms, jnp.int32), Sum.zeros((n_arms,)), spread)
+        zeros = Sum.zeros((n_arms,))
+        spread = Spread(jnp.zeros(n_arms), zeros, zeros) if variance else None
+        return Tally(jnp.zeros(n_arms, jnp.int32), zeros, spread)
 
     def record(self, arm: Array, reward: Array) -> "Tally":
-        return self._with(arm, 1, reward, reward, lambda origin: (reward - origin) ** 2)
+        return self._with(arm, 1, reward, reward, lambda origin, n: (reward - origin) ** n)
 
     def record_block(self, arm: Array, rewards: Array, count: Array) -> "Tally":
         """Record the first `count` of `rewards`."""
         used = jnp.arange(len(rewards), dtype=jnp.int32) < count
 
-        def squares(origin: Array) -> Array:
-            return jnp.sum((rewards - pick(origin, arm)) ** 2, where=used)
+        def powers(origin: Array, n: int) -> Array:
+            return jnp.sum((rewards - pick(origin, arm)) ** n, where=used)
 
-        return self._with(arm, count, jnp.sum(rewards, where=used), rewards[0], squares)
+        return self._with(arm, count, jnp.sum(rewards, where=used), rewards[0], powers)
 
     def _with(
         self,
@@ -63,13 +65,14 @@ class Tally(NamedTuple):
         count: Array | int,
         total: Array,
         first: Array,
-        squares: Callable[..., Array],
+        powers: Callable[[Array, int], Array],
     ) -> "Tally":
         spread = self.spread
         if spread is not None:
             pulled = one_hot(arm, len(self.pulls))
             origin = jnp.where(pulled & (self.pulls == 0), first, spread.origin)
-            spread = Spread(origin, spread.squares.add(jnp.where(pulled, squares(origin), 0)))
+            deviations, squares = (jnp.where(pulled, powers(origin, n), 0) for n in (1, 2))
+            spread = Spread(origin, spread.deviations.add(deviations), spread.squares.add(squares))
         pulls = self.pulls + only_at(arm, count, self.pulls)
         return Tally(pulls, self.total.add(only_at(arm, total, self.total.value)), spread)
 
@@ -83,11 +86,16 @@ class Tally(NamedTuple):
         return divide(self.total.value, self.size)
 
     @property
+    def losses(self) -> Array:
+        """The pulls less the total. It stays exact past 2**24 pulls, where floats round both."""
+        low = self.pulls & 4095
+        high = (self.pulls - low).astype(float)
+        return (high - self.total.value) + low.astype(float) - self.total.residue
+
+    @property
     def variance(self) -> Array:
         """NaN unless the tally keeps it. Exact on short 0/1 records, so ties stay ties."""
         if self.spread is None:
             return jnp.full(self.pulls.shape, jnp.nan, float)
-        shifted = self.total.value - self.size * self.spread.origin
-        return divide(
-            jnp.maximum(self.size * self.spread.squares.value - shifted**2, 0), self.size**2
-        )
+        scaled = self.size * self.spread.squares.value - self.spread.deviations.value**2
+        return divide(jnp.maximum(scaled, 0), self.size**2)

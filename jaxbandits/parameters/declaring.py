@@ -128,11 +128,12 @@ class Parametrised(eqx.Module):
                     f"{value!r:.80}. For a grid, declare it with parameter(Domain(whole=True))"
                 )
         with jax.ensure_compile_time_eval():
-            for name, _ in _numeric_fields(self):
+            for name, spec in _numeric_fields(self):
                 value = getattr(self, name)
                 if not isinstance(value, Group | eqx.Module):
                     optional = value is None and self.__dataclass_fields__[name].default is None
-                    array = None if optional else as_floats(value, f"{type(self).__name__}: {name}")
+                    convert = _as_counts if spec.domain.whole else as_floats
+                    array = None if optional else convert(value, f"{type(self).__name__}: {name}")
                     object.__setattr__(self, name, array)
             self._check_structure()
             batch_shape(self)
@@ -142,7 +143,8 @@ class Parametrised(eqx.Module):
         """Refuse what would make `constraints` fail obscurely."""
 
     def __repr__(self) -> str:
-        fields = (f"{f.name}={_show(getattr(self, f.name))}" for f in dataclasses.fields(self))
+        names = (field.name for field in dataclasses.fields(self) if field.repr)
+        fields = (f"{name}={_show(getattr(self, name))}" for name in names)
         return f"{type(self).__name__}({', '.join(fields)})"
 
 
@@ -180,6 +182,15 @@ def as_floats(value: Any, name: str) -> Array:
         raise TypeError(f"{name} must be a number or an array of numbers, not {value!r:.80}")
     with np.errstate(over="ignore"):  # the domain check names an overflow
         return jnp.asarray(array.astype(jnp.result_type(float)))
+
+
+def _as_counts(value: Any, name: str) -> Any:
+    """As `as_floats`, but whole numbers that float32 would round stay in NumPy's float64."""
+    array = as_floats(value, name)
+    if is_traced(array):
+        return array
+    exact = np.asarray(value, np.float64)
+    return exact if np.any((exact != np.asarray(array)) & (abs(exact) > 2**24)) else array
 
 
 def _holds_tracer(items: list[Any] | tuple[Any, ...]) -> bool:
@@ -280,11 +291,18 @@ def _numeric_fields(module: Parametrised) -> Iterator[tuple[str, Spec]]:
             yield field.name, Spec()
 
 
+def _digits(number: Any) -> str:
+    """Seven, or as many as a count needs."""
+    text = f"{number:.7g}"
+    is_cut = abs(number) < 2**53 and number.is_integer() and type(number)(text) != number
+    return f"{number:.0f}" if is_cut else text
+
+
 def _show(value: Any) -> str:
     if isinstance(value, Group):
         return f"({', '.join(map(_show, value))})"
     if not eqx.is_array(value) or is_traced(value):
         return repr(value)
-    formatter: Any = {"float_kind": "{:.7g}".format}
+    formatter: Any = {"float_kind": _digits}
     text = np.array2string(np.asarray(value), separator=", ", threshold=20, formatter=formatter)
     return " ".join(text.split())

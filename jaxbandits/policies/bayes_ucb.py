@@ -7,11 +7,19 @@ import numpy as np
 from jax import Array
 
 from ..arms.base import Arms
-from ..numerics.beta import upper_quantile
+from ..numerics.beta import upper_rank
 from ..numerics.tally import Tally
-from .base import Interval, Round
-from .index import Stats
+from ..parameters import stands_for
+from .base import RANKING, Interval, Round
+from .index import Stats, unpulled_first
 from .ucb import UnitIndex
+
+
+def _rank(stats: Stats, losses: Array | None = None) -> Array:
+    """-log(1 - index). Pass the `losses` if they are more exact than the mean makes them."""
+    losses = stats.pulls * (1 - stats.mean) if losses is None else losses
+    a, b = (1 + jnp.clip(count, 0, stats.pulls) for count in (stats.pulls * stats.mean, losses))
+    return upper_rank(a, b, 1 / (stats.t + 1))
 
 
 class BayesUCB(UnitIndex):
@@ -22,9 +30,15 @@ class BayesUCB(UnitIndex):
     """
 
     def index(self, stats: Stats) -> Array:
-        mean = jnp.clip(stats.mean, 0, 1)
-        wins, losses = stats.pulls * mean, stats.pulls * (1 - mean)
-        return upper_quantile(1 + wins, 1 + losses, 1 / (stats.t + 1))
+        return -jnp.expm1(-_rank(stats))
+
+    @stands_for("scores", "index")
+    def _ranks(self, memory: Tally, now: Round) -> tuple[Tally, Array]:
+        return memory, unpulled_first(memory.pulls, _rank(Stats.of(memory, now), memory.losses))
+
+    @stands_for(*RANKING, "index")
+    def fluid_index(self, stats: Stats) -> Array:
+        return _rank(stats)
 
     def index_interval(self, memory: Tally, now: Round) -> Interval:
         stats = Stats.of(memory, now)

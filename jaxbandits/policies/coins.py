@@ -22,7 +22,7 @@ class Coins(NamedTuple):
     def tally(self) -> Tally:
         step, zeros = self.win - self.loss, jnp.zeros_like(self.wins)
         total = self.pulls.astype(float) * self.loss + self.wins * step
-        spread = Spread(zeros + self.loss, Sum(self.wins * step**2, zeros))
+        spread = Spread(zeros + self.loss, *(Sum(self.wins * step**n, zeros) for n in (1, 2)))
         return Tally(self.pulls, Sum(total, zeros), spread)
 
     @property

@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -55,6 +56,13 @@ class ExploreThenCommit(Chooser):
     """
 
     pulls_per_arm: Parameter = parameter(Domain(1, whole=True), default=None)
+    # What a float32 program loses of that count, if anything.
+    _lost: Array | None = eqx.field(default=None, init=False, repr=False)
+
+    def _check_structure(self) -> None:
+        if isinstance(count := self.pulls_per_arm, np.ndarray) and np.all(abs(count) < 2**53):
+            lost = count - count.astype(np.float32)
+            object.__setattr__(self, "_lost", jnp.asarray(lost.astype(np.int32)))
 
     @classmethod
     def from_gap(cls, gap: ArrayLike, horizon: int, std: ArrayLike = 1.0) -> "ExploreThenCommit":
@@ -74,6 +82,17 @@ class ExploreThenCommit(Chooser):
         rounds = horizon.astype(float)
         return jnp.maximum(1, jnp.ceil(jnp.cbrt((rounds / n_arms) ** 2 * jnp.log(rounds))))
 
+    def _whole_passes(self, n_arms: int, horizon: Array) -> Array:
+        """`passes` as an integer like `horizon`. One beyond its range becomes the largest."""
+        passes = jnp.asarray(self.passes(n_arms, horizon), float)
+        whole = jnp.ceil(passes).astype(horizon.dtype)
+        if self._lost is None:
+            return whole
+        rounded = passes.astype(jnp.float32)
+        exact = rounded.astype(horizon.dtype) + self._lost.astype(horizon.dtype)
+        # It no longer fits if the parameter has been replaced, as by `tune`.
+        return jnp.where((self._lost != 0) & (exact.astype(jnp.float32) == rounded), exact, whole)
+
     def start(self, n_arms: int) -> Commitment:
         return Commitment(Tally.empty(n_arms), jnp.array(False), jnp.int32(-1))
 
@@ -82,7 +101,7 @@ class ExploreThenCommit(Chooser):
 
     def next_choice(self, memory: Commitment, now: Round) -> tuple[Commitment, Choice]:
         tally, n_arms = memory.tally, len(memory.tally.pulls)
-        explored = tally.pulls.min().astype(float) >= self.passes(n_arms, now.horizon)
+        explored = tally.pulls.min() >= self._whole_passes(n_arms, now.horizon)
         planned = one_hot(jnp.where(explored, memory.arm, now.t % n_arms), n_arms)
         scores = jnp.where(explored & (memory.arm < 0), tally.mean, planned.astype(float))
         return memory._replace(explored=explored), Largest(scores)
@@ -97,6 +116,6 @@ class ExploreThenCommit(Chooser):
     @stands_for(*CHOOSING)
     def leap_rule(self, coins: Coins, now: Round, last: Leap) -> Leap:
         n_arms, exploring = len(coins.pulls), now.t == 0
-        length = jnp.minimum(self.passes(n_arms, now.horizon) * n_arms, now.horizon)
+        length = jnp.minimum(self._whole_passes(n_arms, now.horizon), now.horizon) * n_arms
         best = one_hot(argmax(coins.tally.mean, now.stream), n_arms)
-        return Leap(exploring | best, jnp.where(exploring, length.astype(jnp.int64), now.horizon))
+        return Leap(exploring | best, jnp.where(exploring, length, now.horizon))

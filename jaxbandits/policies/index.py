@@ -61,13 +61,17 @@ class Ranking(Chooser):
     def scores(self, memory: Memory, now: Round) -> tuple[Memory, Array]:
         """The memory, in which a solver may keep its last solution, and each arm's score."""
 
-    def next_choice(self, memory: Memory, now: Round) -> tuple[Memory, Largest]:
+    def _ranks(self, memory: Memory, now: Round) -> tuple[Memory, Array]:
+        """The scores on any scale that keeps their order. A finer one rounds fewer into ties."""
         scored: Any = self.scores(memory, now)  # a subclass may leave the memory out
-        memory, scores = scored if isinstance(scored, tuple) else (memory, scored)
-        return memory, Largest(scores)
+        return scored if isinstance(scored, tuple) else (memory, scored)
+
+    def next_choice(self, memory: Memory, now: Round) -> tuple[Memory, Largest]:
+        memory, ranks = self._ranks(memory, now)
+        return memory, Largest(ranks)
 
     def _scores(self, memory: Memory, now: Round) -> Array:
-        return Ranking.next_choice(self, memory, now)[1].scores
+        return Ranking._ranks(self, memory, now)[1]
 
     def _stay_with_leader(self, coins: Coins, now: Round, last: Leap) -> Leap:
         """Leap for as long as the leader would lead even if it always paid its worst.
@@ -78,14 +82,13 @@ class Ranking(Chooser):
         def lead(scores: Array) -> tuple[Array, Array]:
             return pick(scores, arm), jnp.max(scores, where=~leader, initial=coins.worst)
 
-        first = self._scores(coins.tally, now)
-        arm = argmax(first, now.stream)
-        leader = one_hot(arm, len(first))
+        arm = argmax(self._ranks(coins.tally, now)[1], now.stream)
+        leader = one_hot(arm, len(coins.pulls))
         if self.commits:
             return Leap(leader, self.stretch(coins.tally, arm), arm=arm)
 
         # `more` such rewards shrink a score's height over them by about pulls / (pulls + more).
-        own, rival = lead(first)
+        own, rival = lead(self._scores(coins.tally, now))
         ratio = (own - coins.worst) / (rival - coins.worst)
         estimate = last.stride * pick(coins.tally.size, arm) * (ratio - 1)
         more = jnp.where(jnp.isfinite(own) & (estimate > 0), estimate, 0)
@@ -93,7 +96,8 @@ class Ranking(Chooser):
         added = only_at(arm, more, coins.pulls)
         wins = coins.wins + jnp.where(coins.win < coins.loss, added.astype(float), 0)
         worst = coins._replace(pulls=coins.pulls + added, wins=wins).tally
-        own, rival = lead(self._scores(worst, now._replace(t=now.t + jnp.where(leader, 0, more))))
+        later = now._replace(t=now.t + jnp.where(leader, 0, more))
+        own, rival = lead(self._ranks(worst, later)[1])
         certain = (own > rival) | (more == 0)
         stride = jnp.where(certain, jnp.minimum(2 * last.stride, FULL_STRIDE), last.stride / 4)
         return Leap(leader, jnp.where(certain, more + 1, 1), stride, arm)

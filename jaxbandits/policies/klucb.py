@@ -66,6 +66,11 @@ class KLUCB(Ranking, Modelled):
         memory, index = self.model.upper(memory, self._level_now(memory, now))
         return memory, unpulled_first(memory.pulls, index)
 
+    @stands_for("scores")
+    def _ranks(self, memory: Summary, now: Round) -> tuple[Summary, Array]:
+        memory, rank = self.model.upper_rank(memory, self._level_now(memory, now))
+        return memory, unpulled_first(memory.pulls, rank)
+
     def index_interval(self, memory: Summary, now: Round) -> Interval:
         lower = self.model.lower(memory, self._level_now(memory, now))
         return Interval(lower, self._scores(memory, now))
@@ -74,7 +79,7 @@ class KLUCB(Ranking, Modelled):
     def fluid_index(self, stats: Stats) -> Array:
         if not self.memory_is_tally:
             return super().fluid_index(stats)
-        return self.model.upper(stats, self.level(stats.pulls, stats.t, stats.horizon))[1]
+        return self.model.upper_rank(stats, self.level(stats.pulls, stats.t, stats.horizon))[1]
 
     @stands_for(*RANKING, "level")
     def leap_rule(self, coins: Coins, now: Round, last: Leap) -> Leap:

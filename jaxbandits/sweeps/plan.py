@@ -155,7 +155,7 @@ class Plan:
                         instances=numbers,
                         method=settings.method,
                     )
-                    policy.review(arms)
+                    job.review()
                 if math.prod(job.shape) != len(numbers):
                     raise SettingError(f"{label}: a parameter has a batch axis that is no axis")
                 yield Part(label, first + numbers_in(axes, choice), job)

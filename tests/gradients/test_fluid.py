@@ -68,3 +68,25 @@ def test_ties_and_a_horizon_below_the_number_of_arms():
 def test_a_policy_without_an_index_is_refused():
     with pytest.raises(TypeError, match="use expected_regret"):
         jb.fluid_regret(jb.Thompson(), jb.Bernoulli([0.9, 0.6]), horizon=10)
+
+
+def test_the_variance_is_free_of_an_offset():
+    def ucbv(mean, pulls, horizon):
+        level = np.log(horizon) / pulls
+        return mean + np.sqrt(level / 2) + 3 * level
+
+    found = jb.fluid_regret(jb.UCBV(), jb.Gaussian([3000.125, 3000], 0.5), horizon=1e5)
+    assert found == pytest.approx(balanced(ucbv, [0.125, 0], 1e5), rel=4e-3)  # 2 floats of the gap
+
+
+def test_indices_that_round_to_one_are_still_balanced():
+    def rank(mean, pulls, horizon):
+        """-log(1 - index), for an index within 1e-9 of 1."""
+        return (np.log(horizon) / pulls - mean * np.log(mean)) / (1 - mean) - np.log(1 - mean)
+
+    means = np.float32([0.99999, 0.9999]).astype(float)
+    assert value_and_slopes(jb.KLUCB(), means, 1e5)[0] == pytest.approx(
+        balanced(rank, means, 1e5), rel=1e-3
+    )
+    regret, (_, slopes) = value_and_slopes(jb.KLUCB(), [1, 0.5], 1e5)
+    assert regret == pytest.approx(0.5) and slopes.p.tolist() == pytest.approx([1, -1])

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from jaxbandits.numerics.beta import upper_quantile
+from jaxbandits.numerics.beta import upper_rank
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 2e-6), (np.float64, 1e-8)])
@@ -15,6 +15,6 @@ def test_the_quantile_matches_scipy_from_one_pull_to_a_billion(dtype, tolerance)
     t = np.minimum(np.ceil(pulls * np.exp(20 * rng.random(len(pulls)) ** 3)), 2**31)
     a, b, tail = (value.astype(dtype) for value in (1 + wins, 1 + losses, 1 / (t + 1)))
     with jax.enable_x64(dtype == np.float64):
-        quantile = jax.jit(upper_quantile)(a, b, tail)
+        quantile = -np.expm1(-np.float64(jax.jit(upper_rank)(a, b, tail)))
     expected = stats.beta.isf(tail.astype(float), a.astype(float), b.astype(float))
     np.testing.assert_allclose(quantile, expected, rtol=tolerance)

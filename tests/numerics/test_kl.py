@@ -76,7 +76,8 @@ def after(policy, rewards, rounds):
 
 
 def test_an_index_is_never_stale():
-    assert jb.UCB().scores(*after(jb.UCB(), [0.4], 100))[0] == pytest.approx(3.43485, abs=1e-5)
+    _, scores = jb.UCB().scores(*after(jb.UCB(), [0.4], 100))
+    assert scores[0] == pytest.approx(3.43485, abs=1e-5)
 
 
 def test_gaussian_klucb_uses_the_standard_deviation():
@@ -90,10 +91,11 @@ def test_fractional_rewards_move_a_beta_posterior():
     assert_within_error((1 + memory.total.value[0]) / 1002, 0.3, np.sqrt(0.21 / 1000))
 
 
-def test_variance_survives_a_large_mean():
-    rewards = np.float32(np.random.default_rng(0).normal(1e4, 1, 5000))
+@pytest.mark.parametrize("offset", [1e4, 4e6])
+def test_variance_survives_a_large_mean(offset):
+    rewards = np.float32(np.random.default_rng(0).normal(offset, 1, 5000) + 2 * np.eye(5000)[0])
     tally, _ = jax.lax.scan(lambda t, r: (t.record(1, r), None), Tally.empty(2, True), rewards)
-    assert tally.variance[1] == pytest.approx(rewards.var(dtype=float), rel=5e-3)
+    assert tally.variance[1] == pytest.approx(rewards.var(dtype=float), rel=1e-5)
 
 
 def test_lower_bounds_of_one_parameter_models():
