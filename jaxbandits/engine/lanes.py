@@ -119,6 +119,8 @@ def _apply(equation: Any, inputs: list[Any], width: int) -> Any:
         return _loop(equation, inputs, batched, width)
     if not any(batched):
         return bind(*inputs)
+    if name == "optimization_barrier":
+        return bind(*inputs)
     if name == "broadcast_in_dim":
         shape, axes = params["shape"], params["broadcast_dimensions"]
         return lax.broadcast_in_dim(inputs[0], (*shape, width), (*axes, len(shape)))

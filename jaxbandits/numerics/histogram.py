@@ -65,7 +65,8 @@ class Histogram(NamedTuple):
         corner, terms = (jnp.asarray(arm, jnp.int32), jnp.int32(0), place), terms[None]
         old = Sum(*(lax.dynamic_slice(part, corner, terms.shape) for part in self.sums))
         # Both parts are read before either is written, or XLA would copy the whole table.
-        new = fence(jnp.concatenate(old.add(terms)))
+        new = jnp.concatenate(old.add(terms))
+        new = fence(new) if on_cpu() else lax.optimization_barrier(new)
         value, residue = self.sums
         return Sum(
             lax.dynamic_update_slice(value, new[:1], corner),

@@ -1,6 +1,7 @@
 """The fused GPU kernel: the one loop, with each run in the registers of one thread."""
 
 import contextlib
+import math
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -89,7 +90,7 @@ def advance(
 
         def keep(kept: None, index: Any, report: list[Any]) -> None:
             for reference, row, values in zip(outputs[len(carried) :], rows, report, strict=True):
-                _store(reference, number, index * values.size if row else 0, values)
+                _store(reference, number, index * math.prod(values.shape) if row else 0, values)
 
         first, plan = flattened(loaded[-len(carried) :]), one.Schedule(counts[0], stops, counts[1])
         last, _ = one.through_stops(play, keep, first, None, plan)
@@ -153,8 +154,8 @@ def _stored(dtype: Any) -> Any:
 
 
 def _load(reference: Any, like: Any, lane: Any) -> Any:
-    if lane is None and like.size > MAX_ARMS:
-        return Table(reference, like.shape)
+    if lane is None and like.size > 1 and like.dtype != jnp.bool_:
+        return Table(reference, like.shape)  # loaded where it is read, which spares registers
     values = (reference[n] if lane is None else reference[lane, n] for n in range(like.size))
     return entries((x != 0 if like.dtype == jnp.bool_ else x for x in values), like.shape)
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.experimental.mosaic import gpu as mgpu
 from jax.experimental.pallas import mosaic_gpu as plgpu
@@ -51,7 +52,8 @@ def _inline(emit: Callable[..., Any], dtype: Any, *operands: Any) -> Any:
         made = emit(*(value.registers.item() for value in values))
         return mgpu.FragmentedArray.splat(made, (), is_signed=signed)
 
-    return emitted(*(lax.max(x, x) for x in operands))  # which puts a constant in a register
+    # Adding nothing puts a constant in a register, and LLVM drops it.
+    return emitted(*(lax.add(x, np.array(-0.0).astype(x.dtype)) for x in operands))
 
 
 def _emitted(emit: Callable[..., Any]) -> Callable[..., Any]:

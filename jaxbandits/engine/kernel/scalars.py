@@ -18,6 +18,7 @@ from jax.extend import core
 from ...numerics.programs import CALLS, ELEMENTWISE
 
 MAX_ENTRIES = 128  # of one array; a thread has 255 registers
+_HOISTED = 32  # entries of a table that are loaded before a loop, and not in it
 
 Rules = Mapping[str, Callable[..., Any]]
 """Stand-ins for elementwise operations and compiled functions, by name."""
@@ -40,14 +41,17 @@ class DoesNotFit(ValueError):
 
 
 class Table(NamedTuple):
-    """An array that is too large for registers. It stays in memory, flattened, to be looked up."""
+    """An array that all lanes share. It stays in memory, flattened, until it is read."""
 
     flat: Any
     shape: tuple[int, ...]
 
-    def whole(self) -> np.ndarray:
-        require_small(self)
-        return entries((self.flat[n] for n in itertools.count()), self.shape)
+
+def _whole(array: Any) -> np.ndarray:
+    if not isinstance(array, Table):
+        return array
+    require_small(array)
+    return entries((array.flat[n] for n in itertools.count()), array.shape)
 
 
 def entries(values: Iterable[Any], shape: tuple[int, ...]) -> np.ndarray:
@@ -59,7 +63,7 @@ def entries(values: Iterable[Any], shape: tuple[int, ...]) -> np.ndarray:
 
 
 def flattened(arrays: Iterable[np.ndarray]) -> list[Any]:
-    return [jnp.asarray(entry) for array in arrays for entry in array.flat]
+    return [jnp.asarray(entry) for array in arrays for entry in _whole(array).flat]
 
 
 def regrouped(values: Iterable[Any], like: Iterable[Any]) -> list[np.ndarray]:
@@ -107,7 +111,7 @@ def _apply(equation: Any, x: list[Any], rules: Rules) -> Any:
     name, params = equation.primitive.name, equation.params
     shape = equation.outvars[0].aval.shape if equation.outvars else ()
     if name == "jit" and params["name"] in rules:
-        return [_each(rules[params["name"]], *x)]
+        return [_each(rules[params["name"]], *map(_whole, x))]
     if name in CALLS:
         return evaluate(params[CALLS[name]], x, rules)
     if name in _CONTROL:
@@ -116,8 +120,8 @@ def _apply(equation: Any, x: list[Any], rules: Rules) -> Any:
         return _window(x[0], [start[()] for start in x[1:]], shape)
     if name == "gather" and x[1].ndim == 1:
         axes = params["dimension_numbers"].start_index_map
-        return _window(x[0], _starts(x[0], axes, x[1]), params["slice_sizes"]).reshape(shape)
-    x = [value.whole() if isinstance(value, Table) else value for value in x]
+        return _window(x[0], _starts(x[0], axes, _whole(x[1])), params["slice_sizes"]).reshape(shape)
+    x = list(map(_whole, x))
     if name in ("copy", "stop_gradient", "reshard"):
         return x[0]
     if name == "dynamic_update_slice" and x[0].ndim == 1 == x[1].size:
@@ -225,6 +229,7 @@ def _while(
     x: list[Any], rules: Rules, outputs: Any, *, cond_jaxpr: Any, body_jaxpr: Any, **counts: int
 ) -> Any:
     tests, fixed = counts["cond_nconsts"], counts["cond_nconsts"] + counts["body_nconsts"]
+    x = [_whole(each) if math.prod(each.shape) <= _HOISTED else each for each in x]
     carried = x[fixed:]
     if cond_jaxpr.out_avals[0].ndim:
         raise DoesNotFit("it uses a `while_loop` under `vmap`")
@@ -249,7 +254,7 @@ def _scan(
     end = sum(value.shape == aval.shape for value, aval in zip(x, jaxpr.in_avals, strict=True))
     fixed, carried, scanned = x[: end - len(outputs)], x[end - len(outputs) : end], x[end:]
     if scanned:
-        arrays = [value.whole() if isinstance(value, Table) else value for value in scanned]
+        arrays = list(map(_whole, scanned))
         for index in range(length)[:: -1 if params["reverse"] else 1]:
             carried = evaluate(
                 jaxpr, fixed + carried + [each[index, ...] for each in arrays], rules
