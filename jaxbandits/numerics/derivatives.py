@@ -1,5 +1,6 @@
-"""Refusing a derivative that would be wrong."""
+"""Custom derivatives that are right at every order, or refuse."""
 
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import equinox as eqx
@@ -20,3 +21,19 @@ def one_unless_differentiated(inputs: Any, refusal: str) -> Array:
     one = jax.custom_jvp(lambda _: jnp.ones(()))
     one.defjvp(refuse)
     return one(eqx.filter(inputs, eqx.is_inexact_array))
+
+
+def by_forward_mode(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Give reverse mode to a function of a tuple of vectors that has a loop of unknown length."""
+    wrapped = jax.custom_jvp(function)
+
+    @wrapped.defjvp
+    def by_jacobian(primals: tuple[Any], tangents: tuple[Any]) -> tuple[Any, Any]:
+        def change(_: Array, slopes: tuple[Array, ...]) -> Any:
+            pairs = zip(slopes, *tangents, strict=True)
+            return sum(jnp.sum(s * jnp.broadcast_to(t, s.shape), axis=-1) for s, t in pairs)
+
+        value, slopes = wrapped(*primals), by_forward_mode(jax.jacfwd(function))(*primals)
+        return value, jax.tree.map(change, value, slopes)
+
+    return wrapped

@@ -4,6 +4,7 @@ import functools
 import math
 import statistics
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -31,6 +32,7 @@ def polynomial(x: Array, coefficients: list[float]) -> Array:
     return value
 
 
+@jax.custom_jvp
 def log1p(x: Array) -> Array:
     if not is_single(x):
         return jnp.log1p(x)
@@ -38,11 +40,17 @@ def log1p(x: Array) -> Array:
     return jnp.where(jnp.abs(x) < 0.15, series, jnp.log(1 + x))
 
 
+@jax.custom_jvp
 def expm1(x: Array) -> Array:
     if not is_single(x):
         return jnp.expm1(x)
     series = x * polynomial(x, [1 / math.factorial(k) for k in range(1, 7)])
     return jnp.where(jnp.abs(x) < 0.25, series, jnp.exp(x) - 1)
+
+
+# Far from 0 the unused series overflows, and would turn a gradient into NaN.
+log1p.defjvps(lambda change, _, x: change / (1 + x))
+expm1.defjvps(lambda change, _, x: change * jnp.exp(x))
 
 
 def normal_quantile(x: Array) -> Array:

@@ -9,12 +9,12 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from .backend import fence
+from .derivatives import by_forward_mode
 from .elementary import is_single, log1p, polynomial
 from .selection import pick
 
@@ -108,21 +108,7 @@ def _leading_bits(x: Array) -> Array:
 
 def chances(laws: Callable[..., Bumps], *parameters: Array) -> Array:
     """Each law's chance of the largest draw, where `laws` takes these parameters, each [K]."""
-
-    @jax.custom_jvp
-    def solve(parameters: tuple[Array, ...]) -> Array:
-        return _march(laws(*parameters))
-
-    @solve.defjvp
-    def by_jacobian(
-        primals: tuple[tuple[Array, ...]], tangents: tuple[tuple[Array, ...]]
-    ) -> tuple[Array, Array]:
-        """A loop of unknown length has no reverse mode."""
-        slopes = jax.jacfwd(lambda each: _march(laws(*each)))(*primals)
-        changes = (jnp.sum(s * t[None], axis=1) for s, t in zip(slopes, *tangents, strict=True))
-        return solve(*primals), sum(changes, jnp.zeros(()))
-
-    return solve(parameters)
+    return by_forward_mode(lambda each: _march(laws(*each)))(parameters)
 
 
 def _march(laws: Bumps) -> Array:

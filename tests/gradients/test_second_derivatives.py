@@ -8,6 +8,7 @@ from scipy import special
 
 import jaxbandits as jb
 from jaxbandits import models
+from jaxbandits.numerics import elementary
 from jaxbandits.numerics.densities import log_gamma_function
 
 
@@ -47,7 +48,10 @@ def test_it_is_the_curvature_of_the_values(name):
 
 def test_known_curvatures():
     assert twice(log_gamma_function)(0.3) == pytest.approx(special.polygamma(1, 0.3), rel=1e-5)
-    assert jax.jit(jax.hessian(chance))(3.0) == pytest.approx(-4 / 5**3, rel=1e-3)  # of a / (a + 2)
+    assert jax.jit(twice(chance))(3.0) == pytest.approx(-4 / 5**3, rel=1e-3)  # of a / (a + 2)
+    for own, right in ((elementary.log1p, jnp.log1p), (elementary.expm1, jnp.expm1)):
+        for x in (0.1, 1e7 if right is jnp.log1p else -1e9):
+            assert twice(own)(x) == pytest.approx(twice(right)(x), rel=1e-5, abs=0)
 
 
 @pytest.mark.parametrize("order", [(0, 0), (0, 1), (1, 0)])
@@ -58,5 +62,5 @@ def test_exact_regret_refuses_any_that_involves_a_step_function(order):
 
 @pytest.mark.parametrize("transform", [twice, jax.hessian, lambda f: twice(jax.jit(f))])
 def test_expected_regret_refuses_with_advice_that_works(transform):
-    with pytest.raises(TypeError, match="no second derivative. Take a difference"):
+    with pytest.raises(TypeError, match=r"no second derivative\. Take a difference"):
         transform(lambda x: jb.expected_regret(jb.SoftElim(x), coins(0.4), horizon=4, runs=8))(0.3)
