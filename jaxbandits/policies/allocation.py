@@ -40,7 +40,7 @@ class Allocation(Wrapper):
     """Arm t mod K while t < `burn_in`; then arm a with chance floor + (1 - K floor) q_a.
 
     Here q_a = p_a^power / Σ p^power, and p are the probabilities of `policy`, which records every
-    reward. It must be one whose probabilities follow from its data.
+    reward. It must be one whose probabilities follow from its data. `burn_in` is at most 2^24.
     """
 
     burn_in: Parameter = parameter(Domain(0, whole=True), default=0, assumption=True)
@@ -67,6 +67,8 @@ class Allocation(Wrapper):
         power = jnp.asarray(self.power, float)
         message = f"Allocation: power must be {NON_NEGATIVE}, not {{}}"
         yield Constraint(NON_NEGATIVE.contains(power), message, (power,))
+        message = "Allocation: burn_in must be at most 2^24 = 16,777,216, not {}"
+        yield Constraint(self.burn_in <= 2**24, message, (self.burn_in,))  # float32 counts that far
 
     def review(self, arms: Arms) -> None:
         floor = np.asarray(self.floor)
