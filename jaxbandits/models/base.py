@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from ..arms.base import Arms, Support
@@ -88,6 +89,10 @@ class Model(Parametrised):
     def upper_rank(self, summary: Summary, level: Array) -> tuple[Summary, Array]:
         """`upper` on any scale that keeps its order."""
         return self.upper(summary, level)
+
+    def upper_saturates(self, means: np.ndarray, horizon: int) -> np.ndarray:
+        """For which of these [*batch, K] means float32 rounds `upper_rank` up to the best arm's."""
+        return np.array(False)
 
     def lower(self, summary: Summary, level: Array) -> Array:
         """Each arm's smallest mean within its `level`."""

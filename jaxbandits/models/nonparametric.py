@@ -238,6 +238,13 @@ class Bounded(Nonparametric):
             tuple(ends),
         )
 
+    def upper_saturates(self, means: np.ndarray, horizon: int) -> np.ndarray:
+        """After one poor reward, an index is about room / t below the top."""
+        low, high = (np.asarray(end, float)[..., None] for end in (self.low, self.high))
+        room = (high - means) / (high - low)
+        least = room.min(axis=-1, keepdims=True)
+        return (room > least) & (room < 1e-6 * horizon) & (least < 2e-3)
+
     @property
     def frame(self) -> tuple[Array, Array]:
         return self.low, self.high - self.low

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from ..arms.base import Arms, Support
@@ -75,6 +76,10 @@ class Policy(Parametrised):
 
     def review(self, arms: Arms) -> None:
         """Warn of concrete arms that break an assumption, but on which the policy can still run."""
+
+    def finest_gaps(self, means: np.ndarray, horizon: int) -> np.ndarray:
+        """How far below the best each of these [*batch, K] means must be for float32 to tell."""
+        return 1e-5 * abs(means)  # about 100 floats, so rounding is 1% of such a gap
 
     @property
     def assumes_unit_range(self) -> bool:

@@ -5,6 +5,7 @@ import numbers
 
 import equinox as eqx
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from ..models.base import Summary
@@ -70,6 +71,10 @@ class KLUCB(Ranking, Modelled):
     def _ranks(self, memory: Summary, now: Round) -> tuple[Summary, Array]:
         memory, rank = self.model.upper_rank(memory, self._level_now(memory, now))
         return memory, unpulled_first(memory.pulls, rank)
+
+    def finest_gaps(self, means: np.ndarray, horizon: int) -> np.ndarray:
+        saturates = self.model.upper_saturates(means, horizon)
+        return np.where(saturates, np.inf, super().finest_gaps(means, horizon))
 
     def index_interval(self, memory: Summary, now: Round) -> Interval:
         lower = self.model.lower(memory, self._level_now(memory, now))

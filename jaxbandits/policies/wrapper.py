@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from ..arms.base import Arms, Support
@@ -110,6 +111,13 @@ class Wrapper(Learner):
             self.policy.review(arms)
         elif self._units:
             self.policy.review(Standardised(arms, *self._units))
+
+    def finest_gaps(self, means: np.ndarray, horizon: int) -> np.ndarray:
+        own = super().finest_gaps(means, horizon)
+        if self._units is None:
+            return own
+        zero, step = (np.asarray(x, float)[..., None] for x in self._units)
+        return np.maximum(own, step * self.policy.finest_gaps((means - zero) / step, horizon))
 
     @property
     @stands_for("translate")
