@@ -26,6 +26,17 @@ def test_klucb_drops_the_rival_of_a_sure_arm_at_its_first_failure():
     assert_within_error(result.mean[:, -1], 1, result.stderr[:, -1])
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("means", "horizon", "runs", "right", "error"),
+    [([1, 0.99], 10**6, 32, 1, 0), ([0.99999, 0.9999], 10**5, 256, 1.18, 0.04)],
+)
+def test_klucb_has_the_regret_of_float64_near_one(means, horizon, runs, right, error):
+    result = jb.simulate(jb.KLUCB(), jb.Bernoulli(means), horizon=horizon, runs=runs)
+    assert_within_error(result.mean[-1], right, result.stderr[-1], error)
+    assert means[0] < 1 or (result.reward[:, -1] == horizon - 1).all()
+
+
 def plain_rank(room, level):
     def excess(rank):
         losses = room * (np.log(room) + rank)
@@ -48,6 +59,45 @@ def test_the_rank_and_its_slopes_are_precise_at_both_ends():
     ):
         rise = plain(1 - mean - h, level + k) - plain(1 - mean + h, level - k)
         np.testing.assert_allclose(slope[1:], rise / (2 * (h + k)), 1e-4)
+
+
+def plain_poisson(mean, other):
+    return special.xlogy(mean, mean / other) + other - mean
+
+
+@pytest.mark.parametrize(
+    ("model", "divergence", "means", "top"),
+    [
+        (
+            models.Bernoulli(),
+            lambda p, q: plain_poisson(p, q) + plain_poisson(1 - p, 1 - q),
+            [0, 1e-9, 1e-5, 1 - 1e-4],
+            1 - 1e-15,
+        ),
+        (models.Poisson(), plain_poisson, [0, 1e-9, 1e-5, 1e7], 1e9),
+        (models.Exponential(), lambda p, q: p / q - 1 - np.log(p / q), [1e-12, 1e-6, 1e12], 1e20),
+        (models.Gaussian(1e-6), lambda p, q: (q - p) ** 2 / 2e-12, [-1e-3, 0, 1e-6], 1),
+        (models.Gaussian(1e6), lambda p, q: (q - p) ** 2 / 2e12, [-1e9, 0, 1e6], 1e9),
+    ],
+)
+def test_each_index_is_precise_near_both_ends_of_its_range(model, divergence, means, top):
+    def plain(mean, level):
+        def excess(q):
+            return divergence(mean, q) - level
+
+        return optimize.brentq(excess, mean + 1e-30, top, xtol=1e-300, maxiter=999)
+
+    mean, level = np.float32(np.meshgrid(means, [1e-8, 1e-5, 1e-3])).astype(float)
+    found = jax.jit(type(model).kl_upper)(model, mean, level)
+    np.testing.assert_allclose(found, np.vectorize(plain)(mean, level), 2e-6)
+
+
+def test_observed_variances_are_those_of_the_rewards_at_any_offset():
+    scale = np.array([1, 1e-6, 1e6])[:, None]
+    arms = jb.Gaussian(scale * [3000.125, -1e5], scale / 2)
+    result = jb.simulate(jb.RoundRobin(), arms, horizon=400, observe=["variance"], trace=True)
+    rewards = np.asarray(result.trace.reward, float).reshape(3, -1, 200, 2)
+    np.testing.assert_allclose(result.observed["variance"][:, :, -1], rewards.var(axis=2), 1e-5)
 
 
 def test_single_losses_count_after_a_billion_pulls():
@@ -107,6 +157,25 @@ def test_a_long_exploration_keeps_its_count():
     assert not commits(jb.ExploreThenCommit(2**31 + 1), 2**31 - 2)
 
 
+def test_a_sweep_keeps_a_long_count_in_its_labels_and_its_play():
+    counts = [123_456_789, 123_456_790]  # one and the same in float32
+    results = jb.sweep(
+        policies=[{"name": "ExploreThenCommit", "pulls_per_arm": counts}],
+        arms=jb.Bernoulli([1, 0]),
+        horizon=1e9,
+        runs=1,
+        method="leap",
+    )
+    assert results["pulls_per_arm"].values.tolist() == counts
+    assert results["pulls"].values.reshape(2, 2)[:, 1].tolist() == counts
+
+
+def test_a_burn_in_that_float32_would_round_is_refused():
+    assert jb.Allocation(jb.Thompson(), burn_in=2**24).is_burning_in(jnp.int32(2**24 - 1))
+    with pytest.raises(ValueError, match=r"burn_in must be at most 2\^24"):
+        jb.Allocation(jb.Thompson(), burn_in=2**24 + 1)
+
+
 def test_explore_then_commit_waits_for_rewards_before_it_commits():
     policy = jb.ExploreThenCommit(2)
     choose, record = jax.jit(policy.choose), jax.jit(policy.record)
@@ -137,6 +206,10 @@ def test_the_warning_reaches_subclasses_and_wrappers_and_spares_ordinary_arms():
     assert warns(jb.UCB(), jb.Gaussian([1e8 + 1, 1e8]), 10)
     assert warns(jb.Rescaled(jb.Greedy(), -1e6, 1), jb.Bernoulli([0.6, 0.5]), 100)
     assert warns(jb.Rescaled(Mine(models.Bounded()), 0, 5), jb.ScaledBernoulli([1, 0.99], 5), 10**6)
+    samples = [[[1, 2], [1, 2]], [[0, 1], [0, 3, 3]], [[1e6, 1e6 + 1], [1e6]]]
+    assert warns(jb.UCB(), jb.Empirical(samples), 10)
+    assert not warns(jb.UCB(), jb.concatenate([jb.Empirical(samples[:2]), jb.Poisson([1.5])]), 10)
+    assert warns(jb.UCB([[1], [2]]), jb.Gaussian([[1, 1], [1, 0], [1e8 + 1, 1e8]]), 10)
     many = jb.Bernoulli(np.random.default_rng(0).random((100_000, 10)))
     for arms in (many, jb.Bernoulli([1, 1, 0, 0]), jb.Gaussian([3000.125, 3000], 0.5)):
         assert not warns(jb.KLUCB(), arms, 10**6)
@@ -177,7 +250,8 @@ def extremes():
 MODELLED = [(kind, model) for kind in ("KLUCB", "IMED", "Thompson") for model in extremes()]
 PLAIN = [(kind, "Bernoulli") for kind in ("BayesUCB", "UCBTuned", "MOSS", "SuccessiveElimination")]
 PLAIN += [(kind, "Gaussian") for kind in ("UCB", "UCBV", "EpsilonGreedy", "ExploreThenCommit")]
-PAIRINGS = [*MODELLED[:-1], *PLAIN, ("RobustUCB", "MomentBound")]  # MomentBound has no posterior
+SCALED = [("RobustUCB", "MomentBound"), ("Boltzmann", "Gaussian"), ("SoftElim", "Gaussian")]
+PAIRINGS = [*MODELLED[:-1], *PLAIN, *SCALED]  # MomentBound has no posterior
 
 
 @pytest.mark.slow
@@ -202,5 +276,5 @@ def test_float32_agrees_with_float64_or_warns(kind, model):
     assert silent.sum() >= 2
     one_pull = np.asarray(problem()[1].gaps).max(axis=-1)  # a tie may go either way at the end
     mean, stderr = (x[silent, -1] for x in single.difference(double))
-    print(silent, single.mean[:, -1], double.mean[:, -1], stderr)
+    print(silent, single.mean[:, -1], double.mean[:, -1], stderr)  # TMP
     assert_within_error(mean, 0, stderr, one_pull[silent] / 4)
