@@ -35,7 +35,7 @@ def run(plan: Plan, folder: Folder, progress: bool | Progress | None) -> xr.Data
             if (grid := folder.grid()) is None:
                 raise ValueError(f"{folder.path} must be one folder that all the hosts share")
             changed, unsure = differences(grid, wanted)
-            changed += ["runs"] * (grid.attrs["runs"] != plan.settings.runs)
+            changed += ["runs"] * bool(grid.attrs["runs"] != plan.settings.runs)
             _refuse(folder, changed + [CODE + label for label in unsure])
             if "token" in grid.attrs:
                 _play_share(plan, folder, grid, progress)

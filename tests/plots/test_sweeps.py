@@ -51,7 +51,7 @@ def band(ax):
 
 @pytest.mark.parametrize(("instances", "runs"), [(1, 2), (1, 5), (3, 2), (100, 2)])
 def test_bands_cover_95_percent(instances, runs):
-    """Each round is a trial of its own. Two policies share their luck, which must not count twice."""
+    """Each round is a trial. Two policies share their luck, which must not count twice."""
     trials, cells = 2000, ("variant", "instance")
     luck = np.random.default_rng(0).normal(size=(instances, runs, trials))
     means = np.arange(instances)

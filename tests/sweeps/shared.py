@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import jaxbandits as jb
+from jaxbandits.engine import compiling
 from jaxbandits.sweeps.journal import Journal
 from tests.support import ROOT
 
@@ -46,6 +47,8 @@ def assert_same_as_simulated(results, simulated):
 def interrupt(folder, at_once=False, **settings):
     """Ctrl-C once the first block's runs alone are finished, or else before any run is."""
     keep = Journal.keep
+    for programs in compiling._compiled.values():
+        programs.reach = 16  # a short first call, as in a new process
 
     def interrupted(journal, block):
         is_first = block.lanes[0] == block.task.lanes[0]
