@@ -69,18 +69,16 @@ def plan(policy: Policy, arms: Arms) -> dict[str, str]:
 
 
 def checked_job(
-    policy: Policy, arms: Arms, horizon: Any, runs: Any, key: Any, engine: str = "auto"
+    policy: Policy, arms: Arms, horizon: Any, runs: Any, key: Any, **options: Any
 ) -> Job:
     """A job that saves what the baseline needs."""
     stops = baseline_stops(as_horizon(horizon))
-    return Job.checked(
-        policy, arms, horizon=horizon, runs=runs, key=key, save_at=stops, engine=engine
-    )
+    return Job.checked(policy, arms, horizon=horizon, runs=runs, key=key, save_at=stops, **options)
 
 
 def play(job: Job, progress: Progress = ignore) -> Result:
     if not in_trace((job.policy, job.arms, job.key)):
-        job.policy.review(job.arms)
+        job.review()
     return perform(job, progress)
 
 
