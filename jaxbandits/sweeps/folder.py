@@ -7,6 +7,7 @@ later ones stay, and the results' attribute `spare` is their token.
 
 import contextlib
 import errno
+import functools
 import io
 import os
 import uuid
@@ -14,6 +15,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import filelock
 import numpy as np
@@ -23,6 +25,9 @@ from ..files.output import csv_bytes, require_writable, write_files
 from .dataset import FORMAT_VERSION, Block, filled, summary
 
 _OUTPUTS = ("summary.csv", "regret.png")
+# It ends a file, with the checksum of all before it, since HDF5 can hang on a damaged one. Each
+# variable has a checksum too, for a file whose end is damaged or that another program has copied.
+_SEAL = b"jaxbandits crc32"
 
 
 class Folder:
@@ -183,6 +188,7 @@ class _Draft(io.FileIO):
         return size or 0
 
     def commit(self) -> None:
+        self.write(_SEAL + _crc(self, self.seek(0, os.SEEK_END)))
         if self.failure:
             raise self.failure
         os.fsync(self.fileno())
@@ -215,6 +221,23 @@ def read_arrays(file: Path, *keys: str) -> Block:
         raise ValueError(f"{file} is damaged; delete it, and the sweep redoes its runs") from None
 
 
+def _crc(source: Any, size: int) -> bytes:
+    """Of the first bytes of a file, which is left just past them."""
+    source.seek(crc := 0)
+    while chunk := source.read(min(size - source.tell(), 2**22)):
+        crc = zlib.crc32(chunk, crc)
+    return crc.to_bytes(4)
+
+
+@functools.lru_cache(8)
+def _require_intact(file: Path, *version: int) -> None:
+    with file.open("rb") as source:
+        size = source.seek(max(source.seek(0, os.SEEK_END) - len(_SEAL) - 4, 0))
+        seal, crc = source.read(len(_SEAL)), source.read()
+        if seal == _SEAL and crc != _crc(source, size):
+            raise ValueError("it does not match its checksum")
+
+
 def _checksum(variable: xr.Variable) -> int:
     values = variable.values
     is_text = values.dtype.kind in "OU"
@@ -241,7 +264,9 @@ def _reading(file: Path) -> Iterator[None]:
 @contextlib.contextmanager
 def _open(file: Path) -> Iterator[xr.Dataset]:
     with file.open("rb") as source:
+        status = os.fstat(source.fileno())
         with _reading(file):
+            _require_intact(file, status.st_ino, status.st_ctime_ns)
             stored = xr.open_dataset(source, engine="h5netcdf", cache=False)
         with stored:
             version = stored.attrs.get("format_version")

@@ -213,6 +213,11 @@ def test_a_damaged_block_is_named(unbroken, tmp_path):
 def test_damaged_results_are_an_error_and_take_no_more_runs(unbroken, tmp_path):
     jb.sweep(SETTINGS, tmp_path)
     whole = (tmp_path / "results.nc").read_bytes()
+    for start in (whole.index(b"GCOL") + 64, len(whole) // 2):  # in text, and in numbers
+        (tmp_path / "results.nc").write_bytes(whole[:start] + bytes(512) + whole[start + 512 :])
+        with pytest.raises(ValueError, match=r"results\.nc is damaged"):
+            jb.load(tmp_path)
+    whole = whole[:-20]  # the checksum of the whole file is lost as well
     for name in ("regret", "pulls", "regret_mean"):
         start = whole.index(unbroken[name].values.tobytes()) + 256
         (tmp_path / "results.nc").write_bytes(whole[:start] + bytes(512) + whole[start + 512 :])
