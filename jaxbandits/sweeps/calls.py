@@ -63,7 +63,7 @@ def declared(maker: Any, name: str) -> Spec | None:
     return field.metadata.get("spec", Spec() if field.type in (float, "float") else None)
 
 
-def cells_of(tree: Any, positions: np.ndarray) -> Any:
+def cells_of(tree: Any, positions: np.ndarray | int) -> Any:
     """A policy or arms at some row-major positions of its batch, with one batch axis or none."""
     own, shared = split_cells(tree, batch_shape(tree), positions)
     return eqx.combine(jax.device_put(own), shared)

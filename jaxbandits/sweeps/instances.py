@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -19,6 +18,7 @@ from ..arms.empirical import Empirical
 from ..arms.family import Family
 from ..files.names import Names
 from ..files.tables import InstanceGroup, read_instances
+from ..numerics import programs
 from ..numerics.streams import Stream, Words, key_words, threefry, word
 from ..parameters import NON_NEGATIVE, Constraint, as_count
 from .axes import (
@@ -253,12 +253,12 @@ def _stretched(value: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     return np.broadcast_to(value, shape)
 
 
-@eqx.filter_jit
+@programs.jit
 def _draw(laws: Family, key: Words, instances: jax.Array) -> jax.Array:
     """One draw of each of `laws`, whose shape is [instances, arms]."""
 
     def one(law: Family, instance: jax.Array, arm: jax.Array) -> jax.Array:
-        return law.sample(Stream(key, instance, arm))
+        return law.sample(Stream.of_arm(key, instance, arm))
 
     each = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, laws.shape), laws)
     arms = jnp.arange(laws.n_arms, dtype=jnp.uint32)

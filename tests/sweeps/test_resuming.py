@@ -86,9 +86,16 @@ class Dice(jb.Policy):
     ids=["tile", "key in state", "leap"],
 )
 def test_long_runs_resume_from_their_middle(settings, tmp_path, monkeypatch, one_thread):
-    whole = jb.sweep(SETTINGS, **settings)
+    whole, advance = jb.sweep(SETTINGS, **settings), executor._Player.advance
+
+    def halfway(player, *arguments):
+        """A call's length is set by the clock, and one might play the whole run."""
+        player.programs.reach = player.job.horizon // 2
+        return advance(player, *arguments)
+
     with monkeypatch.context() as patch:
         patch.setattr(journal, "SAVE_SECONDS", 0)
+        patch.setattr(executor._Player, "advance", halfway)
         interrupt(tmp_path, at_once=True, **settings)
     starts = watch_restores(monkeypatch)
     xr.testing.assert_identical(jb.sweep(SETTINGS, tmp_path, **settings), whole)
