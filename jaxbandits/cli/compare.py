@@ -11,6 +11,7 @@ from . import inputs
 from .table import counted, decimals_for, print_table
 
 if TYPE_CHECKING:
+    from ..engine.feedback import Feedback
     from .comparison import Average
     from .problem import Problem
 
@@ -18,6 +19,7 @@ DEFAULT_POLICIES = {
     "step": ("ExploreThenCommit", "EpsilonGreedy", "UCB", "KLUCB", "IMED", "Thompson"),
     "leap": ("ExploreThenCommit", "UCB", "KLUCB"),
 }
+LEAP_BY_BATCHES = ("RoundRobin", "EpsilonGreedy", "IMED", "Thompson")
 DEFAULT_RUNS = 1000  # shared among the instances
 MAX_POLICIES = 100
 _NEED_A_RANGE = ("KLUCB", "IMED", "Thompson")  # under their default model
@@ -38,6 +40,7 @@ _NEED_A_RANGE = ("KLUCB", "IMED", "Thompson")  # under their default model
     type=inputs.Count(),
     help=f"Runs on each instance.  [default: {DEFAULT_RUNS} over all instances, at least 2 each]",
 )
+@inputs.feedback_options
 @inputs.seed_option
 @click.option(
     "--method",
@@ -53,6 +56,7 @@ def compare(
     texts: tuple[str, ...],
     horizon: int,
     runs: int | None,
+    feedback: "Feedback | None",
     seed: int,
     method: str,
     engine: str | None,
@@ -71,17 +75,18 @@ def compare(
     """
     from ..engine.progress import reporting
     from . import comparison
-    from .notices import print_if_single
+    from .notices import print_feedback, print_if_single
 
     if len(texts) > MAX_POLICIES:
         raise ValueError(f"that is {len(texts)} policies, and the limit is {MAX_POLICIES}")
     output.require_writable(out)
     runs = runs or max(2, math.ceil(DEFAULT_RUNS / problem.instances))
-    policies = problem.policies(texts, [] if texts else _defaults(problem, method))
+    policies = problem.policies(texts, [] if texts else _defaults(problem, method, feedback))
     options = {"horizon": horizon, "key": seed, "method": method, "engine": engine or "auto"}
-    jobs = comparison.plan(policies, problem.groups, runs=runs, **options)
+    jobs = comparison.plan(policies, problem.groups, runs=runs, feedback=feedback, **options)
     setting = _describe(problem, runs)
     click.echo(f"{setting} of {counted(horizon, 'round')}, seed {seed}.")
+    schedule = print_feedback(feedback)
     problem.announce()
 
     with reporting(True, len(policies) * problem.instances * runs * horizon) as report:
@@ -93,13 +98,13 @@ def compare(
     if bound is not None:
         reached = bound * math.log(horizon)
         click.echo(f"Asymptotic lower bound: {bound:.5g} log T = {reached:.5g}.")
-    files = _files(results, ranked, bound, setting)
+    files = _files(results, ranked, bound, f"{setting}\n{schedule}".strip())
     output.write_files(out, files)
     click.echo(f"Wrote {', '.join(files)} in {click.format_filename(out)}.")
 
 
-def _defaults(problem: "Problem", method: str) -> list[str]:
-    texts = DEFAULT_POLICIES[method]
+def _defaults(problem: "Problem", method: str, feedback: "Feedback | None") -> list[str]:
+    texts = LEAP_BY_BATCHES if feedback and method == "leap" else DEFAULT_POLICIES[method]
     left_out = [text for text in texts if text in _NEED_A_RANGE and not problem.bounded]
     if left_out:
         click.echo(

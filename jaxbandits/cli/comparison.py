@@ -55,7 +55,7 @@ def plan(
     def checked(name: str, group: InstanceGroup) -> Job:
         try:
             job = Job.checked(policies[name], group.arms, instances=group.numbers, **options)
-        except ValueError as error:
+        except (TypeError, ValueError) as error:
             raise ValueError(f"{name}: {error}") from None
         job.review()
         return dataclasses.replace(job, runs=runs)  # it is played in blocks, so any size fits

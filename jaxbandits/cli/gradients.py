@@ -6,10 +6,19 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from .inputs import Count, arms_options, engine_option, horizon_option, out_option, seed_option
+from .inputs import (
+    Count,
+    arms_options,
+    engine_option,
+    feedback_options,
+    horizon_option,
+    out_option,
+    seed_option,
+)
 from .table import decimals_for, print_table
 
 if TYPE_CHECKING:
+    from ..engine.feedback import Feedback
     from ..gradients.sensitivities import Row
     from ..policies.base import Policy
     from .problem import Problem
@@ -39,6 +48,7 @@ smoothing_option = click.option(
 @click.option(
     "--runs", type=Count(), help=f"Runs on each instance.  [default: about {_RUNS:,} in all]"
 )
+@feedback_options
 @smoothing_option
 @seed_option
 @engine_option
@@ -48,6 +58,7 @@ def sensitivity(
     texts: tuple[str, ...],
     horizon: int,
     runs: int | None,
+    feedback: "Feedback | None",
     smoothing: float,
     seed: int,
     engine: str | None,
@@ -61,17 +72,19 @@ def sensitivity(
     from ..files.output import csv_bytes, figure_bytes, require_writable, write_files
     from ..gradients.sensitivities import table
     from ..plots.gradients import sensitivities
-    from .notices import print_if_single
+    from .notices import print_feedback, print_if_single
 
     policies = problem.policies(texts, ["UCB"])
     require_writable(out)
     runs = runs or max(10, math.ceil(_RUNS / problem.instances))
+    schedule = print_feedback(feedback)
     problem.announce()
     settings = {
         "horizon": horizon,
         "runs": runs,
         "smoothing": smoothing,
         "engine": engine or "auto",
+        "feedback": feedback,
     }
     records, found, freedoms = [], {}, {}
     for text, policy in policies.items():
@@ -82,7 +95,7 @@ def sensitivity(
             for row in found[text]
         ]
     print_if_single(runs)
-    figure = figure_bytes(sensitivities(found, freedoms))
+    figure = figure_bytes(sensitivities(found, freedoms, schedule))
     write_files(out, {"summary.csv": csv_bytes(records), "sensitivity.png": figure})
     click.echo(f"Wrote summary.csv and sensitivity.png to {out}")
 
@@ -148,6 +161,7 @@ def _added(rows: "list[Row]") -> "Row":
 @click.option(
     "--runs", type=Count(), help="Runs on each instance in a step.  [default: about 1,000 in all]"
 )
+@feedback_options
 @smoothing_option
 @seed_option
 @engine_option
@@ -159,6 +173,7 @@ def tune(
     horizon: int,
     steps: int,
     runs: int | None,
+    feedback: "Feedback | None",
     smoothing: float,
     seed: int,
     engine: str | None,
@@ -172,14 +187,16 @@ def tune(
     from ..files.output import csv_bytes, figure_bytes, require_writable, write_files
     from ..gradients import tuning
     from ..plots.gradients import descents
+    from .notices import print_feedback
 
     policies, parameters = problem.policies(texts, ["UCB"]), names or None
     require_writable(out)
     for policy in policies.values():  # refuse a later policy before any work on the first
         tuning.chosen_paths(policy, parameters)
+    schedule = print_feedback(feedback)
     problem.announce()
     settings: Any = {"horizon": horizon, "steps": steps, "runs": runs, "smoothing": smoothing}
-    settings["engine"] = engine or "auto"
+    settings |= {"engine": engine or "auto", "feedback": feedback}
     arms = [group.arms for group in problem.groups]
     tuned = {
         text: tuning.tune(policy, arms, key=seed, parameters=parameters, **settings)
@@ -199,6 +216,6 @@ def tune(
             for text, row in figures.items()
         ),
     )
-    figure = figure_bytes(descents(tuned))
+    figure = figure_bytes(descents(tuned, schedule))
     write_files(out, {"summary.csv": csv_bytes(records), "tuning.png": figure})
     click.echo(f"Wrote summary.csv and tuning.png to {out}")

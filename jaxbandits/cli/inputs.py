@@ -69,6 +69,33 @@ import_option = click.option(
 )
 
 
+def feedback_options(command: Command) -> Command:
+    """Add --every and --delay. The command gets them as `feedback`, which is None if instant."""
+
+    @click.option(
+        "--every",
+        type=Count(),
+        default=1,
+        show_default=True,
+        help="The policies learn only at the end of every N rounds.",
+    )
+    @click.option(
+        "--delay",
+        type=Count(0),
+        default=0,
+        show_default=True,
+        help="Each reward comes N rounds after its pull.",
+    )
+    @functools.wraps(command)
+    def loading(every: int, delay: int, **rest: Any) -> Any:
+        from ..engine.feedback import Feedback
+
+        feedback = Feedback(every, delay)
+        return command(feedback=None if feedback.is_instant else feedback, **rest)
+
+    return loading
+
+
 def _takes(metavar: str, text: str) -> dict[str, Any]:
     return {"metavar": metavar, "help": text}
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..arms.base import Arms
 from ..arms.negation import pivot_for
+from ..engine.feedback import Feedback
 from ..files.tables import InstanceGroup
 from .table import counted
 
@@ -48,3 +49,13 @@ def print_arms(outcomes: Sequence[Arms], groups: Sequence[InstanceGroup], minimi
         click.echo(f"Smaller is better, so {best}. An outcome x is the reward {reward}.")
     else:
         click.echo(f"Larger is better, so {best}. If smaller is, give --minimize.")
+
+
+def print_feedback(feedback: Feedback | None) -> str:
+    """Say when the policies learn, if not at once. A figure's title repeats the text returned."""
+    if feedback is None:
+        return ""
+    every = "round" if feedback.every == 1 else counted(feedback.every, "round")
+    late = f", and rewards come {counted(feedback.delay, 'round')} late" * bool(feedback.delay)
+    click.echo(text := f"Policies are refreshed every {every}{late}.")
+    return text

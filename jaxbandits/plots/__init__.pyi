@@ -1,3 +1,5 @@
+from .arms import estimate_bias as estimate_bias
+from .arms import traffic as traffic
 from .curves import regret_curves as regret_curves
 from .overlays import indices as indices
 from .overlays import overlay_bound as overlay_bound

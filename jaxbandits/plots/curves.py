@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from .style import BAND_ALPHA, half_width, line_style, literal, new_axes, new_panels
+from .style import BAND_ALPHA, half_width, line_style, literal, new_axes, new_panels, titled
 
 MAX_CURVES = 100
 
@@ -42,8 +42,7 @@ def comparison_figure(results: Mapping[str, Any], lower_bound: float | None, tit
     for ax, log in zip(panels, (False, True), strict=True):
         _draw(ax, curves, lower_bound, log)
     panels[1].set_ylabel("")
-    figure: Any = panels[0].figure
-    figure.suptitle(literal(title), fontsize="medium")
+    figure = titled(panels[0], title)
     # Outside the layout, so that long labels widen the image and leave the panels as they are.
     legend = figure.legend(
         *panels[0].get_legend_handles_labels(),

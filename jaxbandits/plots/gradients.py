@@ -10,13 +10,15 @@ import numpy as np
 
 from ..gradients.sensitivities import Row
 from ..gradients.tuning import Tuned
-from .style import BAND_ERRORS, half_width, line_style, literal, new_panels
+from .style import BAND_ERRORS, half_width, line_style, literal, new_panels, titled
 
 _BARS = 12
 _LABEL_WIDTH = 40
 
 
-def sensitivities(found: Mapping[str, Sequence[Row]], freedoms: Mapping[str, Sequence[int]]) -> Any:
+def sensitivities(
+    found: Mapping[str, Sequence[Row]], freedoms: Mapping[str, Sequence[int]], title: str = ""
+) -> Any:
     """A panel for each policy, with bars for its first parameters and their 95% intervals."""
     bars = min(max(map(len, found.values())), _BARS)
     panels = new_panels(len(found), (5.0 * len(found), 1.6 + 0.35 * bars))
@@ -31,7 +33,7 @@ def sensitivities(found: Mapping[str, Sequence[Row]], freedoms: Mapping[str, Seq
         ax.invert_yaxis()
         part = f"\nfirst {_BARS} of {len(rows):,} parameters" if len(rows) > _BARS else ""
         ax.set(title=literal(textwrap.fill(name, _LABEL_WIDTH)) + part, xlabel="Gradient of regret")
-    return panels[0].figure
+    return titled(panels[0], title)
 
 
 def _label(row: Row) -> str:
@@ -39,7 +41,7 @@ def _label(row: Row) -> str:
     return literal(f"{name} ({'no gradient' if math.isnan(row.gradient) else row.estimator})")
 
 
-def descents(tuned: Mapping[str, Tuned]) -> Any:
+def descents(tuned: Mapping[str, Tuned], title: str = "") -> Any:
     """The regret and each tuned parameter at each step, and the final regret from fresh runs."""
     regret, values = new_panels(2, (10.0, 4.0))
     least, most = math.inf, -math.inf
@@ -58,4 +60,4 @@ def descents(tuned: Mapping[str, Tuned]) -> Any:
     )
     regret.legend(frameon=False)
     values.legend(frameon=False)
-    return regret.figure
+    return titled(regret, title)

@@ -32,6 +32,13 @@ def new_axes(ax: Axes | None = None, size: tuple[float, float] = (6.0, 4.0)) -> 
     return new_panels(1, size)[0] if ax is None else ax
 
 
+def titled(ax: Axes, title: str) -> Any:
+    """The figure of these axes, under a title if there is one."""
+    if title:
+        ax.figure.suptitle(literal(title), fontsize="medium")
+    return ax.figure
+
+
 def line_style(index: int) -> dict[str, Any]:
     """The colour and dashes of the n-th curve."""
     lap, colour = divmod(index, len(COLOURS))

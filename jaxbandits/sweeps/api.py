@@ -12,9 +12,10 @@ import jax
 import xarray as xr
 
 from ..engine.progress import Progress
-from ..engine.simulation import warn_of_failures
+from ..engine.simulation import warn_of_blind_rounds, warn_of_failures
 from . import hosts
 from .folder import Folder
+from .observed import stored_values
 from .plan import Plan
 from .runner import run
 from .variants import indexed
@@ -41,9 +42,9 @@ def sweep(
             called with each number of rounds played.
         classes: A user's own policies, models and arm families, which `source` may then name.
         **settings: The file's top-level keys, which take the place of those in `source`: horizon,
-            runs, seed, method, save_at, tile_width, minimize, observe, engine, arms and policies.
-            Objects and classes, a user's own included, may stand for tables and names, and
-            `observe` takes functions as in `simulate`.
+            runs, seed, method, save_at, tile_width, minimize, observe, engine, feedback, arms and
+            policies. Objects and classes, a user's own included, may stand for tables and names,
+            and `observe` takes functions as in `simulate`.
     """
     plan = Plan.read(source, classes, **settings)
     if out is None and jax.process_count() > 1:
@@ -62,6 +63,9 @@ def perform(plan: Plan, out: str | Path, progress: bool | Progress | None) -> xr
         return None
     reward, unconverged = results["final_reward"].values, results["unconverged"].values
     warn_of_failures(reward, unconverged, "", "the variable unconverged")
+    for label, cells, job in plan.parts:
+        if job.survey.keeps.weights:
+            warn_of_blind_rounds(stored_values(results, job, cells), label)
     return indexed(results)
 
 

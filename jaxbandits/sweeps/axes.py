@@ -220,14 +220,14 @@ def alternatives(
     return Term((axis,), lambda choice: values[choice[axis.name][0]])
 
 
-def counts(value: Any, place: str, high: int) -> tuple[Term, list[int]]:
+def counts(value: Any, place: str, high: int, low: int = 1) -> tuple[Term, list[int]]:
     """A whole number that sets a size, and all of its values."""
     found = listing(value, place)
     given = [plain(value)] if found is None else found.values
     with at(place):
         if isinstance(value, Mapping) and "values" not in value:
             given = [round(number) for number in given]
-        values = [as_count(number, "each value" if found else "it") for number in given]
+        values = [as_count(number, "each value" if found else "it", low) for number in given]
         if max(values) > high:
             raise ValueError(f"the limit is {high:,}, not {max(values):,}")
     return constant(values[0]) if found is None else alternatives(found, values, values), values

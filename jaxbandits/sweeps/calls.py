@@ -140,7 +140,9 @@ def _argument(names: Names, maker: Any, name: str, value: Any, place: str) -> Te
         pairs = numeric(value, place, ndim=1)
         return pairs._replace(build=lambda choice: tuple(np.atleast_1d(pairs.build(choice)).T))
     if spec is not None and spec.ndim is not None:
-        return numeric(value, place, spec.ndim)
+        term = numeric(value, place, spec.ndim)
+        # A class that converts its own numbers may read a plain one, as Allocation does power=1.
+        return term if spec.floats else term._replace(build=lambda choice: term.build(choice)[()])
     # Any list is one value of an array that every run sees whole.
     found = listing(value, place) if spec is None or isinstance(value, Mapping) else None
     return constant(value) if found is None else alternatives(found, found.values)

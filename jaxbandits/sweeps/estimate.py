@@ -18,7 +18,8 @@ def seconds(plan: Plan) -> float:
     """An estimate for this machine, from a short trial of each policy's largest job."""
     programs: dict[Any, list[Part]] = {}
     for part in plan.parts:
-        programs.setdefault((part.label, jax.tree.structure(part.job.policy)), []).append(part)
+        kind = part.label, jax.tree.structure(part.job.policy), repr(part.job.feedback)
+        programs.setdefault(kind, []).append(part)
     if len(programs) > _MAX_TRIALS:  # one trial stands for all the static settings of a policy
         programs = {label: [p for p in plan.parts if p.label == label] for label in plan.policies}
     total = 0.0
@@ -31,8 +32,11 @@ def seconds(plan: Plan) -> float:
 
 
 def _effort(part: Part, rounds: int) -> float:
-    """Leaps lengthen as a run goes on."""
-    return math.log1p(rounds) ** 2 if part.job.method == "leap" else rounds
+    """Leaps lengthen as a run goes on, unless each is a batch."""
+    if part.job.method == "step":
+        return rounds
+    feedback = part.job.feedback
+    return math.log1p(rounds) ** 2 if feedback is None else rounds / feedback.every
 
 
 def _work(part: Part) -> float:

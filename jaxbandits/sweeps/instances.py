@@ -60,12 +60,13 @@ def read_arms(settings: Settings, folder: Path, names: Names) -> Instances:
         minimize |= entry.pop("minimize", False)
         if "data" in entry:
             return Instances(*_from_data(entry, folder), minimize)
-    term = _read(entry, "arms", settings.seed, names)
+    term = read_laws(entry, "arms", settings.seed, names)
     axes = sorted(merged(term.axes), key=lambda axis: axis.name == INSTANCE)
     return Instances(term._replace(axes=tuple(axes)), (), minimize)
 
 
-def _read(entry: Any, place: str, seed: int, names: Names) -> Term:
+def read_laws(entry: Any, place: str, seed: int, names: Names) -> Term:
+    """Arms given as text, an object or a table."""
     if isinstance(entry, str):
         with at(place):
             entry = names.parse(entry, Arms)
@@ -101,7 +102,7 @@ def _concatenated(table: Mapping[str, Any], place: str, seed: int, names: Names)
     if not (isinstance(table["parts"], list | tuple) and table["parts"]):
         raise SettingError(f"{place}.parts: expected tables, each headed [[{place}.parts]]")
     parts = [
-        _read(part, f"{place}.parts[{n}]", seed, names) for n, part in enumerate(table["parts"])
+        read_laws(part, f"{place}.parts[{n}]", seed, names) for n, part in enumerate(table["parts"])
     ]
     return Term(
         tuple(axis for part in parts for axis in part.axes),

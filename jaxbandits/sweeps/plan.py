@@ -20,6 +20,7 @@ from ..engine.tiles import Tiling, choose_tiling
 from ..files.names import Names
 from .axes import MAX_CELLS, Axis, Choice, Term, choices, counts, merged, numbers_in, shape_of
 from .calls import cells_of, read_policies
+from .feedback import read_feedback
 from .instances import read_arms
 from .observed import PREFIX, Layout, layouts
 from .settings import SettingError, Settings, at, read_settings
@@ -48,9 +49,11 @@ class Plan:
         self.settings, self.folder = settings, folder
         self.horizon, self.horizons = counts(settings.horizon, "horizon", MAX_HORIZON["leap"])
         self.arms, self.data, self.minimize = read_arms(settings, folder, names)
+        self.feedback = read_feedback(settings, names)
         self.policies = read_policies(settings.policies, names)
         self.rounds = self._saved_rounds()
-        self.axes = merged(self.horizon.axes + self.arms.axes)  # those that all variants share
+        # Those that all variants share.
+        self.axes = merged(self.horizon.axes + self.arms.axes + self.feedback.axes)
         self.own_axes = {label: self._grid(term)[0] for label, term in self.policies.items()}
         self._check_axes()
         variants = sum(math.prod(shape_of(axes)) for axes in self.own_axes.values())
@@ -108,7 +111,7 @@ class Plan:
         """All the horizons of a policy and shape get one tiling, and so one compiled program."""
         job = dataclasses.replace(part.job, horizon=max(self.horizons))
         leaves, structure = jax.tree.flatten((job.policy, job.arms))
-        key = (structure, tuple(map(np.shape, leaves)), job.size, width)
+        key = (structure, tuple(map(np.shape, leaves)), job.size, repr(job.feedback), width)
         if key not in self._tilings:
             with at(part.label):
                 self._tilings[key] = choose_tiling(job, width, processes=jax.process_count())
@@ -155,7 +158,7 @@ class Plan:
             _limit(self.total_rounds, MAX_STEPS, "rounds", 'ask for fewer, or method = "leap"')
         grids = (sum(self._grid(term), ()) for term in self.policies.values())
         jobs = sum(math.prod(len(axis.groups()) for axis in axes) for axes in grids)
-        kinds = "combinations of policy, horizon, number of arms and static setting"
+        kinds = "combinations of policy, horizon, number of arms, feedback and static setting"
         _limit(jobs, MAX_JOBS, kinds, "shorten one of those axes")
 
     def _parts(self) -> Iterator[Part]:
@@ -178,6 +181,7 @@ class Plan:
                         method=settings.method,
                         observe=settings.observe,
                         engine=settings.engine,
+                        feedback=self.feedback.build(choice),
                     )
                     job.review()
                 if math.prod(job.shape) != len(numbers):

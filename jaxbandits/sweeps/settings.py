@@ -63,6 +63,7 @@ class Settings(pydantic.BaseModel):
     minimize: pydantic.StrictBool = False
     observe: Any = None
     engine: Literal["auto", "xla", "kernel"] = "auto"
+    feedback: Any = None
     arms: Any
     policies: Any
 

@@ -82,8 +82,9 @@ class Dice(jb.Policy):
         {"horizon": 3_000},
         {"horizon": 70_000, "runs": 1, "policies": [Dice]},
         {"horizon": 1e10, "runs": 1, "method": "leap", "policies": ["UCB"]},
+        {"feedback": {"every": [7, 20], "delay": 11}},
     ],
-    ids=["tile", "key in state", "leap"],
+    ids=["tile", "key in state", "leap", "rewards pending"],
 )
 def test_long_runs_resume_from_their_middle(settings, tmp_path, monkeypatch, one_thread):
     whole, advance = jb.sweep(SETTINGS, **settings), executor._Player.advance
@@ -99,7 +100,7 @@ def test_long_runs_resume_from_their_middle(settings, tmp_path, monkeypatch, one
         interrupt(tmp_path, at_once=True, **settings)
     starts = watch_restores(monkeypatch)
     xr.testing.assert_identical(jb.sweep(SETTINGS, tmp_path, **settings), whole)
-    assert 0 < max(starts) < settings["horizon"]
+    assert 0 < max(starts) < settings.get("horizon", HORIZON)
     assert names(tmp_path) == FINISHED
 
 
