@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -19,6 +18,7 @@ from ..arms.empirical import Empirical
 from ..arms.family import Family
 from ..files.names import Names
 from ..files.tables import InstanceGroup, read_instances
+from ..numerics import programs
 from ..numerics.streams import Stream, Words, key_words, threefry, word
 from ..parameters import NON_NEGATIVE, Constraint, as_count
 from .axes import (
@@ -60,12 +60,13 @@ def read_arms(settings: Settings, folder: Path, names: Names) -> Instances:
         minimize |= entry.pop("minimize", False)
         if "data" in entry:
             return Instances(*_from_data(entry, folder), minimize)
-    term = _read(entry, "arms", settings.seed, names)
+    term = read_laws(entry, "arms", settings.seed, names)
     axes = sorted(merged(term.axes), key=lambda axis: axis.name == INSTANCE)
     return Instances(term._replace(axes=tuple(axes)), (), minimize)
 
 
-def _read(entry: Any, place: str, seed: int, names: Names) -> Term:
+def read_laws(entry: Any, place: str, seed: int, names: Names) -> Term:
+    """Arms given as text, an object or a table."""
     if isinstance(entry, str):
         with at(place):
             entry = names.parse(entry, Arms)
@@ -101,7 +102,7 @@ def _concatenated(table: Mapping[str, Any], place: str, seed: int, names: Names)
     if not (isinstance(table["parts"], list | tuple) and table["parts"]):
         raise SettingError(f"{place}.parts: expected tables, each headed [[{place}.parts]]")
     parts = [
-        _read(part, f"{place}.parts[{n}]", seed, names) for n, part in enumerate(table["parts"])
+        read_laws(part, f"{place}.parts[{n}]", seed, names) for n, part in enumerate(table["parts"])
     ]
     return Term(
         tuple(axis for part in parts for axis in part.axes),
@@ -253,12 +254,12 @@ def _stretched(value: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     return np.broadcast_to(value, shape)
 
 
-@eqx.filter_jit
+@programs.jit
 def _draw(laws: Family, key: Words, instances: jax.Array) -> jax.Array:
     """One draw of each of `laws`, whose shape is [instances, arms]."""
 
     def one(law: Family, instance: jax.Array, arm: jax.Array) -> jax.Array:
-        return law.sample(Stream(key, instance, arm))
+        return law.sample(Stream.of_arm(key, instance, arm))
 
     each = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, laws.shape), laws)
     arms = jnp.arange(laws.n_arms, dtype=jnp.uint32)

@@ -82,17 +82,25 @@ class Dice(jb.Policy):
         {"horizon": 3_000},
         {"horizon": 70_000, "runs": 1, "policies": [Dice]},
         {"horizon": 1e10, "runs": 1, "method": "leap", "policies": ["UCB"]},
+        {"feedback": {"every": [7, 20], "delay": 11}},
     ],
-    ids=["tile", "key in state", "leap"],
+    ids=["tile", "key in state", "leap", "rewards pending"],
 )
 def test_long_runs_resume_from_their_middle(settings, tmp_path, monkeypatch, one_thread):
-    whole = jb.sweep(SETTINGS, **settings)
+    whole, advance = jb.sweep(SETTINGS, **settings), executor._Player.advance
+
+    def halfway(player, *arguments):
+        """A call's length is set by the clock, and one might play the whole run."""
+        player.programs.reach = player.job.horizon // 2
+        return advance(player, *arguments)
+
     with monkeypatch.context() as patch:
         patch.setattr(journal, "SAVE_SECONDS", 0)
+        patch.setattr(executor._Player, "advance", halfway)
         interrupt(tmp_path, at_once=True, **settings)
     starts = watch_restores(monkeypatch)
     xr.testing.assert_identical(jb.sweep(SETTINGS, tmp_path, **settings), whole)
-    assert 0 < max(starts) < settings["horizon"]
+    assert 0 < max(starts) < settings.get("horizon", HORIZON)
     assert names(tmp_path) == FINISHED
 
 
