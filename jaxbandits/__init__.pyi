@@ -1,5 +1,6 @@
 from . import models as models
 from . import plots as plots
+from . import stopping as stopping
 from . import theory as theory
 from .arms.base import Arms as Arms
 from .arms.base import Support as Support
@@ -19,6 +20,7 @@ from .arms.heavy_tailed import LogNormal as LogNormal
 from .arms.heavy_tailed import Pareto as Pareto
 from .arms.heavy_tailed import StudentT as StudentT
 from .arms.moments import moment as moment
+from .engine.calibration import calibrate as calibrate
 from .engine.feedback import Feedback as Feedback
 from .engine.recording import record_indices as record_indices
 from .engine.result import Result as Result

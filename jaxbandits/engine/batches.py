@@ -13,10 +13,11 @@ from jax import Array, lax
 from ..numerics.counts import binomial, hypergeometric
 from ..numerics.streams import Stream, Words, word
 from ..numerics.tally import Sum
+from ..parameters import parameter
 from ..policies.coins import Coins
 from .feedback import Refreshes
-from .leaps import Leaps, showing, stream_at
-from .run import Run, Setting
+from .leaps import showing, stream_at
+from .run import Run, Setting, Way
 
 
 class _Batched(NamedTuple):
@@ -29,10 +30,15 @@ class _Batched(NamedTuple):
     hidden: Array  # [2, K]: the part of it that no report has shown yet
 
 
-class Batches(Leaps):
+class Batches(Way):
     refreshes: Refreshes
     size: int = eqx.field(static=True)  # more than the refreshes within one delay
     single: bool = eqx.field(static=True)  # float32 holds every count, and is far quicker
+    p: Array = parameter(ndim=1)  # of the Bernoulli arms
+
+    @property
+    def is_ragged(self) -> bool:
+        return True
 
     def begin(self, setting: Setting, key: Words, horizon: Any) -> Run:
         zeros, recorded = jnp.zeros((2, len(self.p))), jnp.zeros((self.size, 2, len(self.p)))
@@ -109,7 +115,7 @@ def _shared_out(rounds: Array, weights: Array, stream: Stream, draw: Any) -> Arr
     rests = lax.cumsum(weights, reverse=True)
     cells = stream.spread(weights.shape).cell
 
-    def share(left: Array, arm: tuple[Array, Array, Array]) -> tuple[Array, Array]:
+    def share(left: Array, arm: Any) -> tuple[Array, Array]:
         weight, rest, cell = arm
         own = Stream(stream.key, stream.position, cell, stream.span)
         taken = draw(left, weight, jnp.where(rest == 0, 1, jnp.maximum(rest, weight)), own)

@@ -12,7 +12,6 @@ import numpy as np
 
 from ..numerics import backend
 from ..numerics.programs import Recent, signature
-from ..parameters import in_trace
 from .compiling import fixed_inputs, functions
 from .executor import Task, execute
 from .job import Job
@@ -25,7 +24,7 @@ _traced = Recent()
 
 def collect(job: Job, progress: Progress = ignore) -> Report:
     """Each leaf is [*batch, runs, ...]. Outside a trace it is NumPy's, with integers as int64."""
-    if in_trace((job.policy, job.arms, job.key, job.given)):
+    if job.is_traced:
         whole = _collect_in_trace(job)
     else:
         whole = job.room(job.size)
@@ -37,9 +36,9 @@ def collect(job: Job, progress: Progress = ignore) -> Report:
 
 def _collect_in_trace(job: Job) -> Report:
     """The same tiles as the executor plays, with no help from the host."""
-    arrays, rest = eqx.partition((job.policy, job.arms), eqx.is_inexact_array)
-    policy, arms = eqx.combine(_not_differentiable(arrays), rest)
-    job, stops = dataclasses.replace(job, policy=policy, arms=arms), job.stops
+    arrays, rest = eqx.partition((job.policy, job.arms, job.rule), eqx.is_inexact_array)
+    policy, arms, rule = eqx.combine(_not_differentiable(arrays), rest)
+    job, stops = dataclasses.replace(job, policy=policy, arms=arms, rule=rule), job.stops
     tiling = choose_tiling(job, devices=tuple(backend.devices()[:1]), platform=backend.target())
     tiling = tiling._replace(tiles=math.ceil(job.size / tiling.width))
     lanes = job.take(np.arange(job.size), tiling.lanes)

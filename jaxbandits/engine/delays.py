@@ -10,13 +10,18 @@ from jax import Array, lax
 from ..arms.base import Sampler
 from ..numerics.backend import fence
 from ..numerics.selection import pick
-from ..numerics.streams import Stream, Words, threefry, word
+from ..numerics.streams import Stream, Words, word
 from ..numerics.tally import Tally
 from .feedback import Refreshes
 from .run import Play, Run, Setting
-from .steps import POLICY_COUNTER, Rounds
+from .steps import Rounds, key_for
 
 _NONE = -1  # the end of a list
+
+
+def _learnt(run: Run, state: Any) -> tuple[Any, Any, Any]:
+    """All that a recorded reward changes."""
+    return state, run.heard, run.watch
 
 
 class Late(Rounds):
@@ -43,13 +48,19 @@ class Late(Rounds):
         return lax.dynamic_update_index_in_dim(ring, value, word(t & self.size - 1), 0)
 
     def _record(self, setting: Setting, learnt: Any, ring: Play, t: Array) -> Any:
-        """The policy's state and what it has heard, with the reward of round t + 1."""
-        (state, heard), play = learnt, Play(*(self._read(part, t) for part in ring))
-        return setting.policy.record(state, *play), heard and heard.record(*play)
+        """With the reward of round t + 1."""
+        (state, heard, watch), play = learnt, Play(*(self._read(part, t) for part in ring))
+        watch = watch and setting.referee.hear(watch, *play)
+        return setting.policy.record(state, *play), heard and heard.record(*play), watch
 
-    def _following(self, setting: Setting, run: Run, learnt: Any, waiting: Any) -> Run:
-        state = learnt[0] if setting.policy.steps_as_learner else setting.policy.choose(learnt[0])
-        return run._replace(state=state, heard=learnt[1], waiting=waiting)
+    def _following(self, setting: Setting, run: Run, learnt: Any, waiting: Any, t: Array) -> Run:
+        (state, heard, watch), count = learnt, self.refreshes.count
+        if not setting.policy.steps_as_learner:
+            state = setting.policy.choose(state)
+        if watch is not None:
+            refreshed, check = count(t + 1) > count(t), setting.referee.check
+            watch = lax.cond(refreshed, lambda: check(watch, t + 1), lambda: watch)
+        return run._replace(state=state, heard=heard, waiting=waiting, watch=watch)
 
 
 class FixedDelay(Late):
@@ -66,9 +77,9 @@ class FixedDelay(Late):
             for s in (t, t + 1)
         )
         learnt = lax.fori_loop(
-            seen, due, lambda s, learnt: self._record(setting, learnt, ring, s), (state, run.heard)
+            seen, due, lambda s, learnt: self._record(setting, learnt, ring, s), _learnt(run, state)
         )
-        return self._following(setting, run, learnt, ring)
+        return self._following(setting, run, learnt, ring, t)
 
 
 class _Lists(NamedTuple):
@@ -90,8 +101,8 @@ class RandomDelay(Late):
         return True
 
     def _empty(self, key: Words) -> _Lists:
-        own = threefry(key, (word(POLICY_COUNTER), word(POLICY_COUNTER - 1)))
-        return _Lists(own, self._ring(), *[jnp.full(self.size, _NONE, jnp.int32)] * 3)
+        lists = [jnp.full(self.size, _NONE, jnp.int32)] * 3
+        return _Lists(key_for("delays", key), self._ring(), *lists)
 
     def learn(self, setting: Setting, run: Run, state: Any, play: Play, t: Array) -> Run:
         (key, ring, following, first, last), refreshes = run.waiting, self.refreshes
@@ -113,7 +124,7 @@ class RandomDelay(Late):
         def record(carry: tuple[Array, Any]) -> tuple[Array, Any]:
             return self._read(following, carry[0]), self._record(setting, carry[1], ring, carry[0])
 
-        start = fence(self._read(first, t + 1)), (state, run.heard)
+        start = fence(self._read(first, t + 1)), _learnt(run, state)
         learnt = lax.while_loop(lambda carry: carry[0] != _NONE, record, start)[1]
         first = self._write(first, t + 1, jnp.minimum(start[0], _NONE))  # after the read
-        return self._following(setting, run, learnt, _Lists(key, ring, following, first, last))
+        return self._following(setting, run, learnt, _Lists(key, ring, following, first, last), t)

@@ -40,6 +40,7 @@ class Block(NamedTuple):
     runs: Any  # what they continue from
     report: Report  # a row for each lane, filled through round t, and updated in place
     rounds: int = 0  # of all its lanes, since it was last yielded
+    over: bool = False  # whether all its lanes have stopped, so that later rounds cost nothing
 
     @property
     def finished(self) -> bool:
@@ -127,7 +128,7 @@ class _Player:
         job, programs, slots = self.job, self.programs, self.tiling.slots
         done = int(np.searchsorted(self.stops, block.t, side="right"))
         ahead = self.stops[done : done + slots - 1]
-        end = min(block.t + programs.reach, int(ahead[-1]))
+        end = int(ahead[-1]) if block.over else min(block.t + programs.reach, int(ahead[-1]))
         reached = ahead[ahead <= end]
         stops = np.append(reached, np.full(slots - len(reached), end)).astype(job.rounds)
         schedule = Schedule(job.rounds(block.t), stops, np.int32(len(reached)))
@@ -135,9 +136,11 @@ class _Player:
             own = job.take(block.lanes, self.tiling.lanes).own if own is None else own
             advance, started = programs.advance.compiled(), time.perf_counter()
             runs, report = jax.block_until_ready(advance(self.fixed, own, block.runs, schedule))
-        rate = (end - block.t) / (time.perf_counter() - started)
-        programs.reach = max(16, min(int(rate * _CALL_SECONDS), 8 * programs.reach))
-        block = block._replace(t=end, runs=runs)
+        seconds, last = time.perf_counter() - started, job.observer.last_round(report.final)
+        if (played := (last or end) - block.t) > 0:
+            reach = min(int(played / seconds * _CALL_SECONDS), 8 * programs.reach)
+            programs.reach = max(16, reach, programs.reach if last else 0)
+        block = block._replace(t=end, runs=runs, over=last is not None)
         _store(block, reached, report)
         return block
 

@@ -16,9 +16,11 @@ from ..numerics.streams import Words, key_words
 from ..parameters import as_count, batch_shape, check, in_trace, is_traced, position_in, split_cells
 from ..policies.base import Policy
 from ..policies.precision import warn_of_rounding
+from ..stopping.base import Rule
 from . import ways
 from .feedback import Feedback
 from .outcomes import Observe, Outcomes
+from .referee import Referee
 from .run import Keeps, Observer, Report, Setting
 from .survey import Survey, survey
 
@@ -54,6 +56,8 @@ class Job:
     method: str = "step"
     engine: str = "auto"
     feedback: Feedback | None = None  # None if it is instant
+    rule: Rule | None = None
+    enforces: bool = True  # or else the rule's statistic is only watched
     given: Any = None  # an array for the observer, with a row for each lane
     x64: bool = dataclasses.field(default_factory=lambda: bool(jax.enable_x64.value))
 
@@ -72,6 +76,7 @@ class Job:
         method: str = "step",
         engine: str = "auto",
         feedback: Feedback | None = None,
+        stop: Rule | None = None,
     ) -> "Job":
         require_pair(policy, arms)
         horizon, runs = as_horizon(horizon, method), as_count(runs, "runs")
@@ -84,14 +89,15 @@ class Job:
         if not isinstance(feedback, Feedback | None):
             raise TypeError(f"feedback must be such as Feedback(every=100), not {feedback!r:.80}")
         feedback = None if feedback is None or feedback.is_instant else feedback
+        if stop is not None:
+            _require_rule(stop, policy, arms, method)
         rounds = default_rounds(horizon) if save_at is None else _listed_rounds(save_at, horizon)
         observer, key = Outcomes.checked(observe, trace), key_words(key)
-        job = Job(
-            policy, arms, horizon, runs, key, rounds, observer, instances, method, engine, feedback
-        )
-        if method == "leap" and in_trace((policy, arms, key)):
+        how = method, engine, feedback, stop
+        job = Job(policy, arms, horizon, runs, key, rounds, observer, instances, *how)
+        if method == "leap" and job.is_traced:
             raise ValueError('method="leap" needs 64-bit types, so call it outside jit and vmap')
-        if engine == "kernel" and in_trace((policy, arms, key)):
+        if engine == "kernel" and job.is_traced:
             raise ValueError(
                 'engine="kernel" is driven from Python, so call it outside jit and vmap'
             )
@@ -106,12 +112,18 @@ class Job:
     def review(self) -> None:
         """Warn of concrete arms that break the policy's assumptions, or that need float64."""
         self.policy.review(self.arms)
+        if self.rule is not None:
+            self.rule.review(self.arms)
         if self.method == "step":
             warn_of_rounding(self.policy, self.arms, self.horizon)
 
+    @property
+    def is_traced(self) -> bool:
+        return in_trace((self.policy, self.arms, self.key, self.rule, self.given))
+
     @functools.cached_property
     def shape(self) -> tuple[int, ...]:
-        return batch_shape((self.policy, self.arms))
+        return batch_shape((self.policy, self.arms, self.rule))
 
     @property
     def size(self) -> int:
@@ -142,6 +154,7 @@ class Job:
     @functools.cached_property
     def _surveyed(self) -> tuple[Setting, Survey]:
         sampler, means, gaps = _prepare(self.arms)
+        referee = self.rule and Referee(self.rule, np.asarray(self.enforces))
         given = (
             self.given
             if self.given is None
@@ -152,9 +165,9 @@ class Job:
             if self.method == "leap":
                 way = ways.leaping(self.policy, means, self.horizon, self.feedback, self.x64)
             else:
-                each_round = self.observer.takes_notes(keeps)
+                each_round = self.observer.takes_notes(keeps) or referee is not None
                 way = ways.stepping(self.policy, self.arms, self.horizon, self.feedback, each_round)
-            setting = Setting(self.policy, sampler, gaps, self.observer, way, keeps)
+            setting = Setting(self.policy, sampler, self.observer, way, gaps, referee, keeps)
             setting = jax.tree.map(_widened, setting) if self.method == "leap" else setting
             with self.precision():
                 found = survey(dataclasses.replace(setting, given=given), self.horizon_given)
@@ -218,6 +231,18 @@ def require_pair(policy: Policy, arms: Arms) -> None:
     if not is_traced((policy, arms)):
         check((policy, arms))
         for need in policy.requirements(arms.hull):
+            need.enforce()
+
+
+def _require_rule(rule: Rule, policy: Policy, arms: Arms, method: str) -> None:
+    if not isinstance(rule, Rule):
+        raise TypeError(f"stop must be a rule such as stopping.ZTest(), not {rule!r:.80}")
+    if method == "leap":
+        raise ValueError('method="leap" skips rounds, so it cannot be used with a stopping rule')
+    batch_shape((policy, arms, rule))
+    if not is_traced((rule, arms)):
+        check(rule)
+        for need in rule.requirements(arms.hull):
             need.enforce()
 
 

@@ -7,6 +7,7 @@ batch on the last axis of every intermediate value. It is five times faster on U
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import jax
@@ -17,14 +18,14 @@ from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend import core
 
 from ..numerics.backend import on_cpu
-from ..numerics.programs import BROADCASTING, CALLS, ELEMENTWISE, reached_outputs
+from ..numerics.programs import BROADCASTING, CALLS, ELEMENTWISE, joins_lanes, reached_outputs
 
 _COMBINE = {"sum": lax.add, "prod": lax.mul, "max": lax.max, "min": lax.min, "or": lax.bitwise_or}
 _UNROLLED, _PIECE = 16, 10
 _LIBRARY_REDUCTION = 4096  # XLA hands a reduction of this many entries to a library
 _FIT_ONE_KERNEL = ELEMENTWISE | frozenset(
     "iota copy broadcast_in_dim reshape squeeze transpose pad concatenate slice "  # noqa: SIM905
-    "dynamic_slice dynamic_update_slice gather stop_gradient cumsum "
+    "dynamic_slice dynamic_update_slice gather stop_gradient name cumsum "
     "reduce_sum reduce_prod reduce_max reduce_min reduce_or reduce_and while scan cond jit "
     "custom_jvp_call reshard stack unstack random_wrap random_unwrap".split()
 )
@@ -119,6 +120,10 @@ def _apply(equation: Any, inputs: list[Any], width: int) -> Any:
         return _loop(equation, inputs, batched, width)
     if not any(batched):
         return bind(*inputs)
+    if name == "cond" and not batched[0]:
+        return _branch(equation, inputs, width)
+    if joins_lanes(equation):
+        return jnp.any(inputs[0])
     if name == "optimization_barrier":
         return bind(*inputs)
     if name == "broadcast_in_dim":
@@ -184,6 +189,16 @@ def _widen(value: Any, rank: int, shape: tuple[int, ...], width: int) -> Any:
         return value
     axes = (*range(rank), len(shape))[: jnp.ndim(value)]
     return lax.broadcast_in_dim(value, (*shape, width), axes)
+
+
+def _branch(equation: Any, inputs: list[Any], width: int) -> list[Any]:
+    """A `cond` in which all lanes go the same way."""
+
+    def taken(branch: Any) -> list[Any]:
+        outputs = zip(_evaluate(branch, inputs[1:], width), branch.out_avals, strict=True)
+        return [_widen(value, aval.ndim, aval.shape, width) for value, aval in outputs]
+
+    return lax.switch(inputs[0], [partial(taken, each) for each in equation.params["branches"]])
 
 
 def _loop(equation: Any, inputs: list[Any], batched: list[bool], width: int) -> list[Any]:

@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from ..numerics.selection import one_hot
 from ..numerics.weighting import Weighting
+from .referee import Verdict
 from .run import Keeps, Observer, Play, Report, Run, Setting, View
 
 Observe = str | Sequence[str] | Mapping[str, str | Callable[[Any], Any]] | None
@@ -26,6 +28,19 @@ class Saved(NamedTuple):
 class Final(NamedTuple):
     pulls: Any
     unconverged: Any
+    verdict: Verdict | None = None
+    latest: Any = None  # the rule's statistic at its last check
+    largest: Any = None
+
+    @staticmethod
+    def of(run: View) -> "Final":
+        statistics = () if run.watch is None else (run.watch.latest, run.watch.largest)
+        return Final(run.pulls, run.unconverged, run.verdict, *statistics)
+
+    def is_whole(self, horizon: int) -> Any:
+        """Whether each run chose an arm in every round that it played."""
+        played = horizon if self.verdict is None else self.verdict.stopped_at
+        return self.pulls.sum(axis=-1) == played
 
 
 class Outcomes(Observer):
@@ -70,6 +85,11 @@ class Outcomes(Observer):
         played = one_hot(play.arm, len(chances))
         return before.notes.add(chances, setting.heard_of(before).mean, played, play.reward)
 
+    def last_round(self, final: Final) -> int | None:
+        if final.verdict is None or not np.asarray(final.verdict.stopped).all():
+            return None
+        return int(np.asarray(final.verdict.stopped_at).max())
+
     def report(self, run: View) -> Report:
         def of(name: str, what: Any) -> Any:
             value = (operator.attrgetter(what) if isinstance(what, str) else what)(run)
@@ -81,7 +101,7 @@ class Outcomes(Observer):
         saved = Saved(
             run.regret, run.reward, {name: of(name, x) for name, x in self.observe.items()}
         )
-        return Report(saved, run.last if self.trace else None, Final(run.pulls, run.unconverged))
+        return Report(saved, run.last if self.trace else None, Final.of(run))
 
 
 class _Function:

@@ -95,7 +95,7 @@ class _Intervals(Observer):
         return self._of(setting.policy, before.state)
 
     def report(self, run: View) -> Report:
-        return Report(None, (run.last, run.notes), Final(run.pulls, run.unconverged))
+        return Report(None, (run.last, run.notes), Final.of(run))
 
 
 def _sums_before(values: np.ndarray, dtype: type = np.int64) -> np.ndarray:

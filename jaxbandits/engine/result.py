@@ -22,6 +22,12 @@ class Result(eqx.Module):
     unconverged: Int[Array, "*batch runs"]  # numerical solves that failed
     trace: Play | None = None  # .arm and .reward, each [*batch, runs, horizon]
     observed: dict[str, Any] = eqx.field(default_factory=dict)  # each [*batch, runs, C, ...]
+    # With a stopping rule, each of these is [*batch, runs].
+    stopped_at: Any = None  # the rounds played: the horizon, where `stopped` is false
+    stopped: Any = None
+    recommended: Any = None  # an arm, whether or not the run stopped
+    correct: Any = None  # whether that arm's gap is 0
+    simple_regret: Any = None  # that gap
 
     @property
     def mean(self) -> Float[Any, "*batch C"]:

@@ -1,6 +1,7 @@
 """One run of one policy on one instance, and the one loop that plays it.
 
-The loop takes a way to advance and an observer. Everything else in the engine batches it.
+The loop takes a way to advance, an observer and perhaps a referee, who says when the run is over.
+Everything else in the engine batches it.
 """
 
 import abc
@@ -13,10 +14,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from ..arms.base import Sampler
+from ..numerics.programs import in_any_lane
 from ..numerics.streams import Words, threefry, word
 from ..numerics.tally import Sum
 from ..numerics.weighting import Weighting
 from ..parameters import parameter
+from .referee import Verdict, Watch
 
 
 class Play(NamedTuple):
@@ -35,6 +38,7 @@ class Run(NamedTuple):
     notes: Any = None  # the observer's
     waiting: Any = None  # rewards that the policy has yet to record
     heard: Any = None  # the tally of those that it has, if that is not the ledger
+    watch: Watch | None = None  # the stopping rule's
 
 
 class Keeps(NamedTuple):
@@ -76,9 +80,9 @@ class Observer(eqx.Module):
         """The notes once round t + 1 is played."""
         return None
 
-    def is_over(self, run: Run) -> Array | bool:
-        """Whether the run plays no more."""
-        return False
+    def last_round(self, final: Any) -> int | None:
+        """From the final reports of some runs, the last round played, if all of them are over."""
+        return None
 
     @abc.abstractmethod
     def report(self, run: Any) -> Report:
@@ -117,9 +121,10 @@ class Setting(eqx.Module):
 
     policy: Any
     sampler: Sampler
-    gaps: Array = parameter(ndim=1)
     observer: Observer
     way: Way
+    gaps: Array = parameter(ndim=1)
+    referee: Any = None  # a `Referee`
     keeps: Keeps = eqx.field(default=Keeps(), static=True)
     given: Any = None  # an array for the observer, which differs from run to run
 
@@ -149,8 +154,9 @@ class View:
         "weighted_stderr",
     )
 
-    def __init__(self, setting: Setting, run: Run) -> None:
+    def __init__(self, setting: Setting, run: Run, stop: Array) -> None:
         self._setting, self._run, self.notes, self.keeps = setting, run, run.notes, setting.keeps
+        self._stop, self.watch = stop, run.watch
         self.pulls = setting.ledger_of(run).pulls
         self.t = self.pulls.sum(dtype=self.pulls.dtype)
         self.regret = jnp.sum(setting.gaps * self.pulls.astype(float))
@@ -206,12 +212,27 @@ class View:
     def unconverged(self) -> Array:
         if self._run.state is None:
             return jnp.int32(0)
-        return jnp.asarray(self._setting.policy.unconverged(self.state), jnp.int32)
+        failed = self._setting.policy.unconverged(self.state)
+        if self.watch is not None:
+            failed += self._setting.referee.rule.unconverged(self.watch.memory)
+        return jnp.asarray(failed, jnp.int32)
+
+    @property
+    def verdict(self) -> Verdict | None:
+        if self.watch is None:
+            return None
+        setting, due = self._setting, self._stop == self.watch.horizon
+        survivors = setting.policy.survivors(self.state)
+        return setting.referee.verdict(self.watch, self.t, setting.gaps, survivors, due)
 
     @property
     def last(self) -> Play | None:
+        """Arm -1 pays 0 in a round after the run has stopped."""
         self.read.add("last")
-        return self._run.last
+        if self.watch is None or (last := self._run.last) is None:
+            return self._run.last
+        idle = self.watch.stopped & (self.watch.stopped_at < self._stop)
+        return Play(jnp.where(idle, -1, last.arm), jnp.where(idle, 0, last.reward))
 
 
 def run_key(key: Words, instance: Array, run: Array) -> Words:
@@ -224,14 +245,30 @@ def play_to(setting: Setting, run: Run, start: Array, stop: Array, saving: Array
     way, observer = setting.way, setting.observer
 
     def going(carry: tuple[Array, Run]) -> Array:
-        short, over = way.is_short(carry[1], carry[0], stop), observer.is_over(carry[1])
-        return short if over is False else short & ~over
+        t, run = carry
+        short = way.is_short(run, t, stop)
+        return short if run.watch is None else short & in_any_lane(~run.watch.stopped)
 
     def advance(carry: tuple[Array, Run]) -> tuple[Array, Run]:
-        return carry[0] + 1, way.advance(setting, carry[1], carry[0])
+        t, run = carry
+        return t + 1, _unless_over(run, way.advance(setting, run, t))
 
     run, shown = way.show(setting, lax.while_loop(going, advance, (start, run))[1], stop, saving)
-    return run, observer.report(View(setting, shown))
+    return run, observer.report(View(setting, shown, stop))
+
+
+def _unless_over(before: Run, after: Run) -> Run:
+    """A run that is over stays as it is, while others in step with it go on.
+
+    Its round and its waiting rewards go on too, so that all of them keep one place in their rings.
+    """
+    if (watch := before.watch) is None:
+        return after
+    return jax.tree.map(
+        lambda old, new: new if old is new else jnp.where(watch.stopped, old, new),
+        before._replace(waiting=after.waiting),
+        after,
+    )
 
 
 class Schedule(NamedTuple):

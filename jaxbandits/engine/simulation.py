@@ -10,8 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..arms.base import Arms
-from ..parameters import in_trace, is_traced, is_valid, map_cells
+from ..parameters import is_traced, is_valid, map_cells
 from ..policies.base import Policy
+from ..stopping.base import Rule
 from .collecting import collect
 from .feedback import Feedback
 from .job import Job
@@ -35,6 +36,7 @@ def simulate(
     observe: Observe = None,
     engine: str = "auto",
     feedback: Feedback | None = None,
+    stop: Rule | None = None,
 ) -> Result:
     """Play a policy on arms, in many independent runs.
 
@@ -60,6 +62,7 @@ def simulate(
         engine: "kernel" keeps each run in a GPU thread's registers, and "xla" plays anything on any
             device. "auto" takes the kernel on cards where it has been checked, if the run fits.
         feedback: Batches and delays; see `Feedback`. By default each reward is learnt at once.
+        stop: A rule of `stopping`, which may end a run before the horizon and recommends an arm.
     """
     job = Job.checked(
         policy,
@@ -73,8 +76,9 @@ def simulate(
         observe=observe,
         engine=engine,
         feedback=feedback,
+        stop=stop,
     )
-    traced = in_trace((policy, arms, job.key))
+    traced = job.is_traced
     if not traced:
         job.review()
     with reporting(not traced and progress, job.size * job.horizon) as report:
@@ -84,27 +88,35 @@ def simulate(
 def perform(job: Job, progress: Progress = ignore) -> Result:
     """The result of a job whose observer is `Outcomes`."""
     report = collect(job, progress)
-    (regret, reward, observed), trace, (pulls, unconverged) = report
+    saved, trace, final = report
+    verdict, unconverged, name = final.verdict, final.unconverged, type(job.policy).__name__
     if is_traced(report):
-        valid = map_cells(_is_valid, job.policy, job.arms)[..., None]
-        valid = jnp.broadcast_to(valid, pulls.shape[:-1]) & (pulls.sum(axis=-1) == job.horizon)
-        regret, reward, observed = jax.tree.map(lambda x: _spoilt(x, valid), report.saved)
-        return Result(job.save_at, regret, reward, pulls, unconverged, trace, observed)
-    name = type(job.policy).__name__
-    require_valid_arms(job, report, name)
-    warn_of_failures(reward[..., -1], unconverged, f"{name}: ", "result.unconverged")
-    if job.survey.keeps.weights:
-        warn_of_blind_rounds(observed, name)
-    regret, reward, unconverged, trace = _on_host((regret, reward, unconverged, trace))
-    return Result(job.save_at, regret, reward, pulls, unconverged, trace, observed)
+        valid = map_cells(_is_valid, job.policy, job.arms, job.rule)[..., None]
+        valid = valid & final.is_whole(job.horizon) & (verdict is None or verdict.recommended >= 0)
+        saved, verdict = jax.tree.map(lambda x: _spoilt(x, valid), (saved, verdict))
+        regret, reward = saved[:2]
+    else:
+        require_valid_arms(job, report, name)
+        warn_of_failures(saved.reward[..., -1], unconverged, f"{name}: ", "result.unconverged")
+        if job.survey.keeps.weights:
+            warn_of_blind_rounds(saved.observed, name)
+        regret, reward, unconverged, trace = _on_host((*saved[:2], unconverged, trace))
+    outcomes = regret, reward, final.pulls, unconverged, trace, saved.observed
+    return Result(job.save_at, *outcomes, *(verdict or ()))
 
 
 def require_valid_arms(job: Job, report: Report, name: str) -> None:
-    if (report.final.pulls.sum(axis=-1) != job.horizon).any():
+    final, rule = report.final, type(job.rule).__name__
+    if not final.is_whole(job.horizon).all():
         raise ValueError(
             f"{name} chose no valid arm in some round: an index was NaN, "
             f"or the arm was outside 0 to {job.arms.n_arms - 1}"
         )
+    if final.verdict is not None and (final.verdict.recommended < 0).any():
+        raise ValueError(f"{rule} recommended no arm in some run: a merit was NaN")
+    if final.verdict is not None and np.isnan(final.latest).any():
+        message = f"{rule}'s statistic was NaN at the last check of some runs, which went on"
+        warnings.warn(message, RuntimeWarning, stacklevel=4)
 
 
 def warn_of_failures(reward: Any, unconverged: Any, owner: str, place: str) -> None:
@@ -126,8 +138,9 @@ def warn_of_blind_rounds(observed: Any, name: str) -> None:
         )
 
 
-def _is_valid(policy: Policy, arms: Arms) -> jax.Array:
-    return is_valid((policy, arms), policy.requirements(arms.hull))
+def _is_valid(policy: Policy, arms: Arms, rule: Rule | None) -> jax.Array:
+    needs = [*policy.requirements(arms.hull), *(rule.requirements(arms.hull) if rule else ())]
+    return is_valid((policy, arms, rule), needs)
 
 
 def _spoilt(values: jax.Array, valid: jax.Array) -> jax.Array:

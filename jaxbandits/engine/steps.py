@@ -14,8 +14,14 @@ from ..numerics.tally import Sum, Tally
 from ..policies.base import Policy, State
 from .run import Play, Run, Setting, Way
 
+_OWNERS = ("policy", "delays", "rule")
 BLOCK = 128  # rewards drawn at once while a policy is committed to an arm
-POLICY_COUNTER = np.uint32(2**32 - 1)  # no arm is pulled this often
+
+
+def key_for(owner: str, key: Words) -> Words:
+    """From the key of a run's rewards. No arm is pulled often enough to reach these counters."""
+    last = 2**32 - 1
+    return threefry(key, (word(np.uint32(last)), word(np.uint32(last - _OWNERS.index(owner)))))
 
 
 class Counts(NamedTuple):
@@ -35,7 +41,7 @@ class Rounds(Way):
 
     def begin(self, setting: Setting, key: Words, horizon: Any) -> Run:
         policy, n_arms, keeps = setting.policy, len(setting.gaps), setting.keeps
-        own_key = threefry(key, (word(POLICY_COUNTER), word(POLICY_COUNTER)))
+        own_key = key_for("policy", key)
         if policy.steps_as_learner:
             state: Any = State.first(own_key, horizon, policy.start(n_arms))
         else:
@@ -44,7 +50,9 @@ class Rounds(Way):
         tally = Tally.empty(n_arms, keeps.variance)
         ledger = None if not keeps.ledger else tally if keeps.total else Counts(tally.pulls)
         last = Play(jnp.int32(0), jnp.zeros(())) if keeps.last else None
-        return Run(key, state, ledger, Sum.zeros(), last, setting.observer.start(setting, state))
+        notes, referee = setting.observer.start(setting, state), setting.referee
+        watch = referee and referee.begin(key_for("rule", key), n_arms, horizon)
+        return Run(key, state, ledger, Sum.zeros(), last, notes, watch=watch)
 
     def is_short(self, run: Run, t: Array, stop: Array) -> Array:
         return t < stop
@@ -62,6 +70,8 @@ class Rounds(Way):
 
     def learn(self, setting: Setting, run: Run, state: Any, play: Play, t: Array) -> Run:
         """The run with the policy's state at the end of round t + 1."""
+        if referee := setting.referee:
+            run = run._replace(watch=referee.check(referee.hear(run.watch, *play), t + 1))
         if setting.policy.steps_as_learner:
             return run._replace(state=setting.policy.record(state, *play))
         state, following = setting.policy.step(state, play.reward)

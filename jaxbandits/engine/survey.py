@@ -38,7 +38,7 @@ def survey(setting: Setting, horizon: Any) -> Survey:
             return leaf
         return jax.ShapeDtypeStruct(leaf.shape[len(leaf_batch(leaf, spec)) :], leaf.dtype)
 
-    inputs = structure.unflatten(map(in_cell, leaves, leaf_specs(setting))), horizon
+    inputs = jax.tree.unflatten(structure, map(in_cell, leaves, leaf_specs(setting))), horizon
     if has_users_code(setting):
         return _traced(inputs)
     return _surveys.made(signature(inputs), lambda: _traced(inputs))
@@ -53,7 +53,8 @@ def _traced(inputs: tuple[Setting, Any]) -> Survey:
         way, zero = setting.way, jnp.int32(0)
         before = way.begin(setting, (word(0), word(0)), horizon)
         run = way.advance(setting, before, zero)
-        view = View(setting, way.show(setting, run, zero.astype(int) + 1, zero == 0)[1])
+        stop = zero.astype(int) + 1
+        view = View(setting, way.show(setting, run, stop, zero == 0)[1], stop)
         report = setting.observer.report(view)
         needs.update(view.read)
         if run.waiting is not None or not _memory_serves(
@@ -67,7 +68,7 @@ def _traced(inputs: tuple[Setting, Any]) -> Survey:
     return Survey(
         Keeps(*(name in needs for name in Keeps._fields)),
         report,
-        max(leaf.size for leaf in jax.tree.leaves((run.state, inputs[0].gaps))),
+        max(leaf.size for leaf in jax.tree.leaves((run.state, run.watch, inputs[0].gaps))),
         sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(run)),
         signature(inputs),
         code,

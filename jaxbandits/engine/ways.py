@@ -56,7 +56,7 @@ def leaping(policy: Policy, means: Any, horizon: int, feedback: Feedback | None,
             f'method="leap" would take {batches:,} batches and hold {within:,} at once; the limits '
             f"are {_MAX_BATCHES:,}, and {MAX_PENDING // 2:,} over the number of arms"
         )
-    return Batches(means, refreshes, _above(within + 2), horizon <= 2**24 and not x64)
+    return Batches(refreshes, _above(within + 2), horizon <= 2**24 and not x64, means)
 
 
 def _above(count: int) -> int:

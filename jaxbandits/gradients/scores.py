@@ -65,8 +65,8 @@ class _ScoreSums(Observer):
     """Its notes are the scores so far, and the sums. It is given each run's baseline."""
 
     arms: Arms
-    stops: Array = parameter(ndim=None)
     paths: tuple[str, ...] = eqx.field(static=True)
+    stops: Any = parameter(ndim=None)
 
     def takes_notes(self, keeps: Keeps) -> bool:
         return True
@@ -111,7 +111,7 @@ def scoring(job: Job, paths: Sequence[str], baseline: Any) -> Job:
     return dataclasses.replace(
         job,
         policy=_Scoring(job.policy, own) if own else job.policy,
-        observer=_ScoreSums(job.arms, stops, tuple(paths)),  # type: ignore[arg-type]
+        observer=_ScoreSums(job.arms, tuple(paths), stops),
         given=baseline,
         save_at=job.save_at[-1:],
     )

@@ -118,6 +118,10 @@ class Model(Parametrised):
         """count × KL_inf(data, true mean) ever reaches this with probability ≤ exp(-log_odds)."""
         return log_odds + self.anytime_dimension * jnp.log1p(count) + 1
 
+    def pair_threshold(self, log_odds: Array, count: Array) -> Array:
+        """The same for the sum over two arms, which have at most `count` rewards between them."""
+        return log_odds + 2 * self.anytime_threshold(jnp.zeros(()), count / 2)
+
     @abc.abstractmethod
     def proved_threshold(self, log_t: Array, log_log_t: Array, pulls: Array) -> Array:
         """The exploration threshold under which KL-UCB is proved optimal."""

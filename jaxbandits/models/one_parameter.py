@@ -114,6 +114,10 @@ class Bernoulli(OneParameter):
         return kl.bernoulli_lower(mean, level)
 
     @stands_for("kl", "kl_upper", "upper")
+    def pair_threshold(self, log_odds: Array, count: Array) -> Array:
+        """Garivier and Kaufmann (2016), Theorem 10."""
+        return log_odds + jnp.log(2 * count)
+
     def upper_rank(self, summary: Summary, level: Array) -> tuple[Summary, Array]:
         mean, exact = summary.mean, isinstance(summary, Tally)
         pulls, losses = (summary.size, summary.losses) if exact else (jnp.ones(()), 1 - mean)

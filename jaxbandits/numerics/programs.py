@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 import equinox as eqx
 import jax
 import numpy as np
+from jax.ad_checkpoint import checkpoint_name
 from jax.extend import core
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -33,6 +34,15 @@ ELEMENTWISE = BROADCASTING | frozenset(
 )
 
 
+def in_any_lane(flag: Any) -> Any:
+    """Whether it holds for any of the runs that move in step. For a run alone it is `flag`."""
+    return checkpoint_name(flag, in_any_lane.__name__)
+
+
+def joins_lanes(equation: Any) -> bool:
+    return equation.primitive.name == "name" and equation.params["name"] == in_any_lane.__name__
+
+
 def reached_outputs(jaxpr: Any, marked: list[bool]) -> list[bool]:
     """Which outputs the marked inputs may affect."""
     reached = {atom for atom, flag in zip(jaxpr.invars, marked, strict=True) if flag}
@@ -41,7 +51,7 @@ def reached_outputs(jaxpr: Any, marked: list[bool]) -> list[bool]:
         return [not isinstance(atom, core.Literal) and atom in reached for atom in atoms]
 
     for equation in jaxpr.eqns:
-        if any(flags(equation.invars)):
+        if any(flags(equation.invars)) and not joins_lanes(equation):
             reached.update(equation.outvars)
     return flags(jaxpr.outvars)
 
@@ -80,7 +90,7 @@ def _is_ours(code: Any) -> bool:
 def signature(tree: Any) -> Hashable:
     """All that a trace can depend on in `tree`, besides users' code."""
 
-    def of_leaf(leaf: Any) -> Hashable:
+    def of_leaf(leaf: Any) -> Any:
         if eqx.is_array(leaf) or isinstance(leaf, jax.ShapeDtypeStruct):
             return leaf.shape, leaf.dtype
         return None if has_users_code(leaf) else (type(leaf), leaf)

@@ -62,7 +62,7 @@ def _observed(result: Result, name: str) -> np.ndarray:
     shape = (runs, saved, result.pulls.shape[-1])
     if math.prod(batch) > 1:
         raise ValueError(f"expected one policy on one instance, not a grid of {tuple(batch)}")
-    if np.shape(result.observed.get(name))[-3:] != shape:
+    if np.shape(result.observed.get(name, ()))[-3:] != shape:
         raise ValueError(f'this figure needs a result of simulate(..., observe=["{name}"])')
     return np.asarray(result.observed[name]).reshape(shape)
 

@@ -38,7 +38,7 @@ class Interval(NamedTuple):
 
     lower: Array
     upper: Array
-    index: Array | None = None  # if it is not `upper`
+    index: Array | None = None  # type: ignore[assignment]  # if it is not `upper`
     active: Array | None = None  # if arms can be dropped
 
 
@@ -176,6 +176,9 @@ class Policy(Parametrised):
         kind = type(self)
         why = "" if kind.__module__.startswith("jaxbandits.") else _WHY_NOT
         raise error(f"{needs}, and not for {kind.__name__}{why}{advice}")
+
+    def survivors(self, state: Any) -> Array | None:
+        return None  # TEMP
 
     def __getattribute__(self, name: str) -> Any:
         # Equinox's bound methods hash their arrays, which jit(policy.step) and scan cannot do.

@@ -39,7 +39,7 @@ class Stats(_Numbers):
         stats.stream = stream
         return stats
 
-    def _replace(self, **changes: Any) -> "Stats":  # type: ignore[misc]
+    def _replace(self, **changes: Any) -> "Stats":
         return super()._replace(**changes).drawing(self.stream)
 
     @staticmethod

@@ -20,6 +20,16 @@ from .modelled import Modelled
 _TABLE_NODES = 128
 
 
+def checked_prior(model: Model, prior: Parameter, owner: str) -> Group:
+    default = model.default_prior()
+    prior = default if prior is None else prior
+    if not (isinstance(prior, tuple | list) or jnp.ndim(prior)) or len(prior) != len(default):
+        wanted = f"{len(default)} numbers" if default else "None under this model"
+        raise ValueError(f"{owner}: prior must be {wanted}, not {prior!r}")
+    with jax.ensure_compile_time_eval():
+        return Group(as_floats(value, f"{owner}: prior") for value in prior)
+
+
 class Thompson(Modelled):
     """Draw each arm's mean from its posterior, and pull the largest (Thompson, 1933).
 
@@ -33,15 +43,7 @@ class Thompson(Modelled):
 
     def __post_init__(self) -> None:
         self._check_structure()
-        default = self.model.default_prior()
-        prior = default if self.prior is None else self.prior
-        if not (isinstance(prior, tuple | list) or jax.numpy.ndim(prior)) or (
-            len(prior) != len(default)
-        ):
-            wanted = f"{len(default)} numbers" if default else "None under this model"
-            raise ValueError(f"Thompson: prior must be {wanted}, not {prior!r}")
-        with jax.ensure_compile_time_eval():
-            self.prior = Group(as_floats(value, "Thompson: prior") for value in prior)
+        self.prior = checked_prior(self.model, self.prior, "Thompson")
 
     def constraints(self) -> Iterator[Constraint]:
         return self.model.prior_constraints(self.prior)

@@ -72,7 +72,9 @@ class Wrapper(Learner):
         return self._learner.select(memory, now)
 
     def init(self, key: Array, n_arms: int, horizon: int) -> tuple[Any, Array]:
-        return (super() if self.policy.steps_as_learner else self.policy).init(key, n_arms, horizon)
+        if self.policy.steps_as_learner:
+            return super().init(key, n_arms, horizon)
+        return self.policy.init(key, n_arms, horizon)
 
     def step(self, state: Any, reward: Array) -> tuple[Any, Array]:
         if self.policy.steps_as_learner:
@@ -85,7 +87,9 @@ class Wrapper(Learner):
         return self._learner.record(state, arm, self._seen(reward))
 
     def choose(self, state: Any) -> tuple[Any, Array]:
-        return (super() if self.policy.steps_as_learner else self._learner).choose(state)
+        return (
+            super().choose(state) if self.policy.steps_as_learner else self._learner.choose(state)
+        )
 
     def _seen(self, reward: Any) -> Array:
         return jnp.asarray(self.translate(jnp.asarray(reward, float)), float)

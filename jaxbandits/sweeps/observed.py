@@ -58,6 +58,8 @@ def variables_of(report: Report) -> Mapping[str, np.ndarray]:
         "regret": saved.regret,
         "final_regret": saved.regret[:, -1],
         "final_reward": saved.reward[:, -1].copy(),
-        **final._asdict(),
+        "pulls": final.pulls,
+        "unconverged": final.unconverged,
+        **({} if final.verdict is None else final.verdict._asdict()),
         **{PREFIX + name: values for name, values in saved.observed.items()},
     }

@@ -1,14 +1,10 @@
-import dataclasses
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import jaxbandits as jb
-from jaxbandits.engine.collecting import collect
 from jaxbandits.engine.job import Job
-from jaxbandits.engine.run import Observer, Report
 from tests.policies.test_conformance import WinStay
 from tests.support import assert_within_error
 
@@ -115,27 +111,3 @@ def test_a_new_lambda_with_the_same_formula_compiles_nothing(caplog):
 def test_refusals(observe, error, message):
     with pytest.raises(error, match=message):
         jb.simulate(jb.UCB(), COINS, horizon=1000, runs=1000, observe=observe)
-
-
-class UntilFirstLoss(Observer):
-    def takes_notes(self, keeps):
-        return True
-
-    def start(self, setting, state):
-        return jnp.array(False)
-
-    def note(self, setting, before, after, play, t):
-        return play.reward == 0
-
-    def is_over(self, run):
-        return run.notes
-
-    def report(self, run):
-        return Report(run.t, None, None)
-
-
-def test_runs_can_end_at_different_rounds():
-    job = Job.checked(jb.RoundRobin(), COINS, horizon=40, runs=70, trace=True)
-    lost = collect(job).traced.reward == 0
-    played = collect(dataclasses.replace(job, observer=UntilFirstLoss())).saved
-    np.testing.assert_array_equal(played, np.minimum(job.save_at, lost.argmax(axis=1)[:, None] + 1))

@@ -1,0 +1,85 @@
+"""Applying a stopping rule to one run."""
+
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax.numpy as jnp
+from jax import Array, lax
+
+from ..numerics.programs import in_any_lane
+from ..numerics.selection import argmax, pick
+from ..numerics.streams import Stream, Words
+from ..policies.base import Round
+from ..stopping.base import Rule
+
+
+class Watch(NamedTuple):
+    """What a run carries for its rule."""
+
+    key: Words
+    horizon: Array
+    memory: Any
+    recorded: Array
+    stopped_at: Array  # 0 while it goes on
+    latest: Array  # the statistic at the last check, and -inf before any
+    largest: Array
+
+    @property
+    def stopped(self) -> Array:
+        return self.stopped_at > 0
+
+    def round(self, t: Array) -> Round:
+        return Round(t, self.horizon, Stream(self.key, t).split()[0])
+
+
+class Verdict(NamedTuple):
+    """As the fields of `Result`."""
+
+    stopped_at: Any
+    stopped: Any
+    recommended: Any
+    correct: Any
+    simple_regret: Any
+
+
+class Referee(eqx.Module):
+    rule: Rule
+    enforces: Any  # an array, so that a calibration and a simulation share one program
+
+    def begin(self, key: Words, n_arms: int, horizon: Any) -> Watch:
+        zero, nothing = jnp.int32(0), jnp.full((), -jnp.inf, float)
+        horizon = jnp.asarray(horizon, jnp.int32)
+        return Watch(key, horizon, self.rule.start(n_arms), zero, zero, nothing, nothing)
+
+    def hear(self, watch: Watch, arm: Array, reward: Array) -> Watch:
+        stream = Stream(watch.key, watch.recorded).split()[1]
+        memory = self.rule.update(watch.memory, arm, reward, stream)
+        return watch._replace(memory=memory, recorded=watch.recorded + 1)
+
+    def check(self, watch: Watch, t: Array) -> Watch:
+        """At the end of round t."""
+        if self.rule.bar_name is None:
+            return watch
+        memory, statistic = self.rule.weigh(watch.memory, watch.round(t))
+        if jnp.shape(statistic):
+            name, shape = type(self.rule).__name__, jnp.shape(statistic)
+            raise ValueError(f"{name}.statistic must return one number, not shape {shape}")
+        latest = jnp.where(memory.pulls.min() > 0, jnp.asarray(statistic).astype(float), -jnp.inf)
+        stops = self.enforces & (latest > getattr(self.rule, self.rule.bar_name))
+        return watch._replace(
+            memory=memory,
+            stopped_at=jnp.where(stops, t, 0),
+            latest=latest,
+            largest=jnp.where(latest > watch.largest, latest, watch.largest),
+        )
+
+    def verdict(self, watch: Watch, t: Array, gaps: Array, survivors: Any, due: Array) -> Verdict:
+        """After t rounds. The arm is -1 if a rank is NaN, and until a recommendation is `due`."""
+
+        def recommend() -> Array:
+            now = watch.round(t)
+            return argmax(self.rule.ranks(watch.memory, now, survivors), now.stream)
+
+        arm = lax.cond(in_any_lane(due), recommend, lambda: jnp.int32(-1))
+        gap, played = pick(gaps, arm), jnp.where(watch.stopped, watch.stopped_at, watch.horizon)
+        return Verdict(played, watch.stopped, arm, gap == 0, gap)
