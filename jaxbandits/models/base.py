@@ -3,7 +3,7 @@
 import abc
 import functools
 from collections.abc import Iterator
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, NoReturn
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -12,6 +12,8 @@ from jax import Array, lax
 
 from ..arms.base import Arms, Support
 from ..arms.quadrature import Atoms
+from ..numerics.selection import pick
+from ..numerics.standing import Costs, Standing
 from ..numerics.streams import Stream
 from ..parameters import (
     NON_NEGATIVE,
@@ -97,6 +99,37 @@ class Model(Parametrised):
     def lower(self, summary: Summary, level: Array) -> Array:
         """Each arm's smallest mean within its `level`."""
         raise NotImplementedError(f"{type(self).__name__} gives no lower(summary, level)")
+
+    def evidence(self, summary: Summary, leader: Array | None = None) -> tuple[Summary, Array]:
+        """How strongly the data put the leader a above each arm b: [K].
+
+            W(a, b) = inf over u of N_a KL_inf⁻(a's data, u) + N_b KL_inf(b's data, u)
+
+        KL_inf⁻ asks for a mean of at most u. The leader is a pulled arm with the largest mean:
+        the first, unless `leader` names another. W is infinite there, and 0 at an arm that ties
+        with it or is unpulled.
+        """
+        standing = Standing.of(summary.mean, summary.pulls > 0)
+        standing = standing if leader is None else standing._replace(leader=leader)
+        pulls = pick(summary.size, standing.leader)
+        ratios = summary.size / pulls
+        summary, costs = self.costs(summary, standing, ratios)
+        return summary, jnp.where(standing.leads, jnp.inf, pulls * costs.total(ratios))
+
+    def costs(self, summary: Summary, standing: Standing, ratios: Array) -> tuple[Summary, Costs]:
+        """The two divergences in each W, if N_b / N_a were `ratios`."""
+        self._cannot_compare()
+
+    def costs_of(self, laws: Atoms, standing: Standing, ratios: Array) -> tuple[Costs, Array]:
+        """`costs` for a weighted sample of each arm, and whether every solve converged."""
+        self._cannot_compare()
+
+    def _cannot_compare(self) -> NoReturn:
+        raise NotImplementedError(
+            f"{type(self).__name__} cannot weigh one arm against another. That needs a subclass of "
+            "models.OneParameter, Bounded or MomentBound that keeps its parent's KL_inf. For GLR "
+            "and TopTwo, it is enough to give evidence(summary, leader=None)."
+        )
 
     @abc.abstractmethod
     def atoms(self, arms: Arms) -> Atoms:

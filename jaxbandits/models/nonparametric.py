@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -13,9 +14,10 @@ from jax import Array, lax
 from ..arms.base import Arms, Support
 from ..arms.moments import moment
 from ..arms.quadrature import Atoms
-from ..numerics import duals
+from ..numerics import duals, meeting
 from ..numerics.descent import Minimum, Pair, Solver, solve_each
 from ..numerics.histogram import Histogram
+from ..numerics.standing import Costs, Standing
 from ..parameters import (
     POSITIVE,
     Constraint,
@@ -48,6 +50,10 @@ def _up_to(limit: int, value: Any, name: str) -> int:
     if count > limit:
         raise ValueError(f"{name} must be at most {limit:,}, not {count:,}")
     return count
+
+
+def _row(tree: Any, arm: Array) -> Any:
+    return jax.tree.map(lambda x: lax.dynamic_index_in_dim(x, arm, keepdims=False), tree)
 
 
 class Nonparametric(Model):
@@ -147,18 +153,55 @@ class Nonparametric(Model):
         """Solve for every arm from its last solution."""
 
         def one(arm: tuple[Array, Array, Array, Array, Pair]) -> Minimum:
-            (counts, *sums), size, mean, argument, start = arm
-            features = (total / jnp.maximum(counts, 1) for total in sums)
-            sample = self._sample(counts / size, mean, *features)
-            return solve(sample, argument, start, self._settings())
+            *data, argument, start = arm
+            return solve(self._bin_means(*data), argument, start, self._settings())
 
         argument = jnp.where(summary.pulls > 0, argument, jnp.inf)  # which needs no step
         means = self._to_units(summary.mean)
         arms = (summary.sums.value, summary.size, means, argument, summary.point)
         found = solve_each(one, arms)
-        failures = summary.failures + jnp.sum(~found.converged, dtype=jnp.int32)
-        failures = jnp.where(failures < 0, summary.failures, failures)  # never wrap round
-        return summary._replace(point=found.point, failures=failures), found.value
+        return summary.solved(found.point, found.converged), found.value
+
+    def _bin_means(self, sums: Array, size: Array, mean: Array) -> duals.Sample:
+        counts, *totals = sums
+        features = (total / jnp.maximum(counts, 1) for total in totals)
+        return self._sample(counts / size, mean, *features)
+
+    def _for_evidence(self, sums: Array, size: Array, mean: Array) -> duals.Sample:
+        """The sample by which one arm's bins are weighed against another's."""
+        return self._bin_means(sums, size, mean)
+
+    @stands_for("klinf")
+    def costs(
+        self, summary: Histogram, standing: Standing, ratios: Array
+    ) -> tuple[Histogram, Costs]:
+        data = summary.sums.value, summary.size, self._to_units(summary.mean)
+        leading, warm = _row((data, summary.point), standing.leader)
+        leader = self._for_evidence(*leading)
+
+        def one(arm: Any) -> meeting.Meeting:
+            data, start, ratio, behind = arm
+            rival = self._for_evidence(*data)
+            return meeting.meet(leader, rival, ratio, (warm, start), self._settings(), ~behind)
+
+        found = solve_each(one, (data, summary.point, ratios, standing.behind))
+        # The leader has a solution against each rival, and room for one.
+        kept = _row(found.leader.point, (standing.leader == 0).astype(jnp.int32))
+        point = jax.tree.map(lambda *x: jnp.where(standing.leads, *x), kept, found.rival.point)
+        return summary.solved(point, found.converged), Costs(found.leader.value, found.rival.value)
+
+    @stands_for("klinf_of")
+    def costs_of(self, laws: Atoms, standing: Standing, ratios: Array) -> tuple[Costs, Array]:
+        leader = self._sample_of(_row(laws, standing.leader))
+
+        def one(arm: Any) -> meeting.Meeting:
+            law, ratio, behind = arm
+            rival = self._sample_of(law)
+            return meeting.differentiable_meet(leader, rival, ratio, self._settings(), ~behind)
+
+        found = solve_each(one, (laws, ratios, standing.behind))
+        costs = Costs(found.leader.value, found.rival.value)
+        return costs.only(standing.behind), found.converged.all()
 
     def unconverged(self, summary: Histogram) -> Array:
         return summary.failures
@@ -261,6 +304,18 @@ class Bounded(Nonparametric):
 
     def _sample(self, weights: Array, mean: Array, *features: Array) -> duals.Sample:
         return duals.Sample(weights, features[0], mean)
+
+    def _for_evidence(self, sums: Array, size: Array, mean: Array) -> duals.Sample:
+        """Each bin's rewards are moved to its two edges, so that their mean stays.
+
+        The dual is concave in a reward, so this can only lower KL_inf, where bin means raise it.
+        """
+        weights, means, *_ = self._bin_means(sums, size, mean)
+        up = jnp.clip(means * self.bins - jnp.arange(self.bins, dtype=float), 0, 1)
+        spare = -(self.bins + 1) % duals.SIMD
+        weights = jnp.pad(weights * (1 - up), (0, spare + 1)) + jnp.pad(weights * up, (1, spare))
+        edges = jnp.minimum(jnp.arange(len(weights), dtype=float) / self.bins, 1)
+        return duals.Sample(weights, edges, mean)
 
     def _mirror(self, rewards: Array) -> Array:
         return self.high - (rewards - self.low)

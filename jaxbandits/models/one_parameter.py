@@ -11,8 +11,10 @@ from ..arms.base import Arms, Support
 from ..arms.quadrature import Atoms
 from ..numerics import kl, samplers
 from ..numerics.roots import farthest_within
+from ..numerics.selection import pick
+from ..numerics.standing import Costs, Standing
 from ..numerics.streams import Stream
-from ..numerics.tally import Tally
+from ..numerics.tally import Sum, Tally
 from ..parameters import (
     NON_NEGATIVE,
     POSITIVE,
@@ -80,6 +82,30 @@ class OneParameter(Model):
     def lower(self, summary: Tally, level: Array) -> Array:
         return self.kl_lower(summary.mean, level)
 
+    @stands_for("klinf", "kl_above")
+    def costs(self, summary: Tally, standing: Standing, ratios: Array) -> tuple[Tally, Costs]:
+        """Two arms meet at their pooled mean."""
+        share = 1 / (1 + ratios)
+        best, mean = self._paired(summary, standing.leader, share)
+        pooled, gap = share * best + ratios * share * mean, best - mean
+        down = self._kl_moved(best, pooled, -ratios * share * gap)
+        return summary, Costs(down, self._kl_moved(mean, pooled, share * gap)).only(standing.behind)
+
+    @stands_for("klinf_of", "kl_above")
+    def costs_of(self, laws: Atoms, standing: Standing, ratios: Array) -> tuple[Costs, Array]:
+        once = Tally(jnp.ones(len(ratios), jnp.int32), Sum(laws.mean, jnp.zeros_like(ratios)))
+        return self.costs(once, standing, ratios)[1], jnp.array(True)
+
+    def _paired(self, summary: Tally, leader: Array, share: Array) -> tuple[Array, Array]:
+        """The leader's mean beside each arm's, of whose pool it has this `share`."""
+        return jnp.full_like(summary.mean, pick(summary.mean, leader)), summary.mean
+
+    def _kl_moved(self, mean: Array, other: Array, step: Array) -> Array:
+        """`kl` at mean + step, which has been rounded to `other`. Nearby, kl is a parabola."""
+        least = jnp.sign(step) * jnp.finfo(mean.dtype).eps * jnp.abs(mean)
+        other = jnp.where(other == mean, mean + least, other)
+        return self.kl(mean, other) * (step / jnp.where(other == mean, 1, other - mean)) ** 2
+
     def atoms(self, arms: Arms) -> Atoms:
         means = arms.means[..., None]
         return Atoms(means, jnp.ones_like(means))
@@ -118,6 +144,14 @@ class Bernoulli(OneParameter):
         mean, exact = summary.mean, isinstance(summary, Tally)
         pulls, losses = (summary.size, summary.losses) if exact else (jnp.ones(()), 1 - mean)
         return summary, kl.bernoulli_rank(mean, level, pulls, losses)
+
+    @stands_for("kl")
+    def _paired(self, summary: Tally, leader: Array, share: Array) -> tuple[Array, Array]:
+        """Floats are finer near 0, and kl is the same for the shares of losses."""
+        best, mean = OneParameter._paired(self, summary, leader, share)
+        lost = summary.losses / summary.size if isinstance(summary, Tally) else 1 - mean
+        lost, high = jnp.maximum(lost, 0), mean + share * (best - mean) > 0.5
+        return jnp.where(high, pick(lost, leader), best), jnp.where(high, lost, mean)
 
     @property
     def assumes_unit_range(self) -> bool:

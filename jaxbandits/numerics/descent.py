@@ -1,7 +1,7 @@
 """Projected gradient descent on a box in two dimensions, written in scalars for one problem."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,7 @@ from .backend import on_cpu
 from .elementary import function_error
 
 Pair = tuple[Array, Array]
+_Found = TypeVar("_Found")
 
 _TOLERANCE = 16  # roundings of the value
 _SUFFICIENT = 1e-3  # the share of the promised descent that a step must deliver
@@ -89,7 +90,7 @@ def minimise(
     ).best
 
 
-def solve_each(solve: Callable[[Any], Minimum], problems: Any) -> Minimum:
+def solve_each(solve: Callable[[Any], _Found], problems: Any) -> _Found:
     """Solve along the first axis. On the CPU they go in turn, so that each stops by itself."""
     return lax.map(solve, problems) if on_cpu() else jax.vmap(solve)(problems)
 

@@ -28,7 +28,7 @@ from .derivatives import one_unless_differentiated
 from .descent import Expansion, Minimum, Pair, Solver, minimise
 from .elementary import log1p
 
-_SIMD = 16
+SIMD = 16
 _LEAST_SHARE = 1e-10
 _NO_LAW = -1.001  # every law in either class has a mean above this
 _FIRST_ORDER_ONLY = (
@@ -110,6 +110,12 @@ def klinf(sample: Sample, target: Array, start: Pair, solver: Solver) -> Minimum
     return Minimum(_kept(converged & ~skip, point), value, converged)
 
 
+def klinf_slope(sample: Sample, target: Array, found: Minimum) -> Array:
+    """The derivative of KL_inf by its target: the multiplier of the mean."""
+    u, share = found.point
+    return share / _ray(sample, jnp.where(share > 0, target, 0), u).length
+
+
 def upper(sample: Sample, level: Array, start: Pair, solver: Solver) -> Minimum:
     """The largest mean within `level` of the sample, or 1 if the class has no law so near."""
     zero = jnp.zeros_like(level)
@@ -185,10 +191,8 @@ def _sums(sample: Sample, ray: _Ray, share: Array) -> _Sums:
 
 def _total(terms: Array) -> Array:
     """The sum. XLA's CPU code adds a short vector one entry at a time, so fold it in SIMD first."""
-    if on_cpu() and len(terms) <= 16 * _SIMD and len(terms) % _SIMD == 0:
-        terms = functools.reduce(
-            jnp.add, (terms[i : i + _SIMD] for i in range(0, len(terms), _SIMD))
-        )
+    if on_cpu() and len(terms) <= 16 * SIMD and len(terms) % SIMD == 0:
+        terms = functools.reduce(jnp.add, (terms[i : i + SIMD] for i in range(0, len(terms), SIMD)))
     return jnp.sum(terms)
 
 
@@ -241,7 +245,9 @@ def _klinf_start(sample: Sample, target: Array, start: Pair) -> Pair:
     # L rises from s = 0 only on rays with gap + price × excess > 0, so start on one of those.
     gap, excess, order = target - sample.mean, sample.excess, 1 + sample.epsilon
     neutral = jnp.log(jnp.abs(excess / (order * gap))) / sample.epsilon
-    margin, u = jnp.log(order) / sample.epsilon, start[0]
+    margin = jnp.log(order) / sample.epsilon
+    # Outside the class, a low target sends u down to a plateau, which no step would leave again.
+    u = jnp.where(excess > 0, jnp.maximum(start[0], 0), start[0])
     guess = _past_valley(sample, jnp.fmax(u, neutral + margin), _variance(sample) / gap)
     u = jnp.where((excess < 0) & (~warm | (u < neutral)), guess, u)
     u = jnp.where((gap < 0) & (excess > 0) & (u > neutral), neutral - margin, u)

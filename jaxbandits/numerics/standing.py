@@ -1,0 +1,42 @@
+"""The arm with the largest mean, and what it would cost each other arm to draw level with it."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from .selection import one_hot
+
+
+class Standing(NamedTuple):
+    leader: Array  # the first of the largest means
+    behind: Array  # [K]: the arms that have a smaller one
+
+    @staticmethod
+    def of(mean: Array, known: Array | bool = True) -> "Standing":
+        """Among the arms whose mean is `known`. With none, the last arm leads."""
+        best = jnp.max(jnp.where(known, mean, -jnp.inf))
+        arms = jnp.arange(len(mean), dtype=jnp.int32)
+        leader = jnp.min(jnp.where(known & (mean == best), arms, len(mean) - 1))
+        return Standing(leader, known & (mean < best))
+
+    @property
+    def leads(self) -> Array:
+        return one_hot(self.leader, len(self.behind))
+
+
+class Costs(NamedTuple):
+    """For each arm b that is behind, the two terms at the u that makes their weighted sum least.
+
+    They are 0 for any other arm.
+    """
+
+    leader: Array  # [K]: KL_inf⁻(the leader, u)
+    rival: Array  # [K]: KL_inf(b, u)
+
+    def only(self, arms: Array) -> "Costs":
+        return Costs(*(jnp.where(arms, cost, 0) for cost in self))
+
+    def total(self, ratios: Array) -> Array:
+        """W, if the leader weighs 1 and the others `ratios`."""
+        return self.leader + ratios * self.rival
