@@ -42,6 +42,8 @@ from .policies.bayes_ucb import BayesUCB as BayesUCB
 from .policies.elimination import SuccessiveElimination as SuccessiveElimination
 from .policies.explore_first import ExploreThenCommit as ExploreThenCommit
 from .policies.explore_first import RoundRobin as RoundRobin
+from .policies.fixed_budget import SequentialHalving as SequentialHalving
+from .policies.fixed_budget import SuccessiveRejects as SuccessiveRejects
 from .policies.greedy import DecayingEpsilonGreedy as DecayingEpsilonGreedy
 from .policies.greedy import EpsilonGreedy as EpsilonGreedy
 from .policies.greedy import Greedy as Greedy
@@ -53,6 +55,8 @@ from .policies.robust import RobustUCB as RobustUCB
 from .policies.softmax import Boltzmann as Boltzmann
 from .policies.softmax import SoftElim as SoftElim
 from .policies.thompson import Thompson as Thompson
+from .policies.top_two import TopTwo as TopTwo
+from .policies.track_and_stop import TrackAndStop as TrackAndStop
 from .policies.ucb import MOSS as MOSS
 from .policies.ucb import UCB as UCB
 from .policies.ucb import UCBV as UCBV
@@ -67,3 +71,4 @@ from .theory.divergences import klinf_solution as klinf_solution
 from .theory.divergences import klinf_upper as klinf_upper
 from .theory.divergences import klinf_upper_solution as klinf_upper_solution
 from .theory.divergences import lower_bound as lower_bound
+from .theory.identification import characteristic_time as characteristic_time

@@ -75,6 +75,7 @@ class Job:
     ) -> "Job":
         require_pair(policy, arms)
         horizon, runs = as_horizon(horizon, method), as_count(runs, "runs")
+        policy.require_horizon(arms.n_arms, horizon)
         if engine not in ENGINES:
             raise ValueError(f'engine must be "auto", "xla" or "kernel", not {engine!r}')
         if method == "leap" and not arms.are_coins:

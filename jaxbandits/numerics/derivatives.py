@@ -23,6 +23,15 @@ def one_unless_differentiated(inputs: Any, refusal: str) -> Array:
     return one(eqx.filter(inputs, eqx.is_inexact_array))
 
 
+@jax.custom_jvp
+def with_unknown_derivative(value: Array, cause: Array) -> Array:
+    """`value`, which moves with `cause` in a way that is not known: its derivative is NaN."""
+    return value
+
+
+with_unknown_derivative.defjvps(None, lambda change, value, *_: change * (jnp.nan * value))
+
+
 def by_forward_mode(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
     """Give reverse mode to a function of a tuple of vectors that has a loop of unknown length."""
     wrapped = jax.custom_jvp(function)

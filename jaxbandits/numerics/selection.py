@@ -29,6 +29,12 @@ def pick(values: Array, arm: Array) -> Array:
     return jnp.sum(jnp.where(one_hot(arm, len(values)), values, 0), dtype=values.dtype)
 
 
+def first_largest(values: Array) -> Array:
+    """`jnp.argmax`, for where a tie may fall either way."""
+    arms = jnp.arange(len(values), dtype=jnp.int32)
+    return jnp.where(values == values.max(), arms, len(values) - 1).min()
+
+
 @jax.jit  # so that all policies share one trace
 def argmax(scores: Array, stream: Stream) -> Array:
     """The arm with the largest score, uniformly among exact ties, or -1 if a score is NaN.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from .selection import one_hot
+from .selection import first_largest, one_hot
 
 
 class Standing(NamedTuple):
@@ -14,11 +14,9 @@ class Standing(NamedTuple):
 
     @staticmethod
     def of(mean: Array, known: Array | bool = True) -> "Standing":
-        """Among the arms whose mean is `known`. With none, the last arm leads."""
-        best = jnp.max(jnp.where(known, mean, -jnp.inf))
-        arms = jnp.arange(len(mean), dtype=jnp.int32)
-        leader = jnp.min(jnp.where(known & (mean == best), arms, len(mean) - 1))
-        return Standing(leader, known & (mean < best))
+        """Among the arms whose mean is `known`."""
+        mean = jnp.where(known, mean, -jnp.inf)
+        return Standing(first_largest(mean), known & (mean < mean.max()))
 
     @property
     def leads(self) -> Array:

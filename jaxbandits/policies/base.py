@@ -11,7 +11,7 @@ from jax import Array, lax
 
 from ..arms.base import Arms, Support
 from ..numerics.streams import Stream, Words, key_words
-from ..parameters import Constraint, Parametrised, batch_shape, stands_for
+from ..parameters import Constraint, Parametrised, batch_shape, is_traced, stands_for
 from .coins import Coins, Leap
 
 Memory = Any
@@ -68,6 +68,13 @@ class Policy(Parametrised):
         """How many numerical solves have failed in this run."""
         return jnp.int32(0)
 
+    def survivors(self, state: Any, /) -> Array | None:
+        """A [K] mask of the arms that it still holds possible, or None if it rules none out.
+
+        In `state` the rewards are recorded, and the next arm is not yet chosen.
+        """
+        return None
+
     # What it assumes of the arms.
 
     def requirements(self, support: Support) -> Iterator[Constraint]:
@@ -76,6 +83,9 @@ class Policy(Parametrised):
 
     def review(self, arms: Arms) -> None:
         """Warn of concrete arms that break an assumption, but on which the policy can still run."""
+
+    def require_horizon(self, n_arms: int, horizon: int) -> None:
+        """Refuse a horizon that is too short for its plan on so many arms."""
 
     def finest_gaps(self, means: np.ndarray, horizon: int) -> np.ndarray:
         """How far below the best each of these [*batch, K] means must be for float32 to tell."""
@@ -249,6 +259,8 @@ class Learner(Policy):
     def init(self, key: Array, n_arms: int, horizon: int) -> tuple[Any, Array]:
         if batch_shape(self):
             raise ValueError(f"init plays one run, so vmap it over this grid of policies: {self!r}")
+        if not is_traced(horizon):
+            self.require_horizon(n_arms, horizon)
         return self.choose(State.first(key_words(key), horizon, self.start(n_arms)))
 
     def step(self, state: State, reward: Array) -> tuple[Any, Array]:

@@ -1,6 +1,6 @@
 """Successive elimination."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
@@ -8,7 +8,7 @@ from jax import Array
 from ..numerics.streams import Stream
 from ..numerics.tally import Tally
 from ..parameters import NON_NEGATIVE, Parameter, parameter, stands_for
-from .base import CHOOSING, Interval, Round
+from .base import CHOOSING, Interval, Round, State
 from .choices import Certain, Choice
 from .chooser import Chooser
 from .coins import Coins, Leap
@@ -33,7 +33,10 @@ class SuccessiveElimination(Chooser):
         radius = jnp.sqrt(self.alpha * jnp.log(horizon.astype(float)) / tally.size)
         return jnp.where(tally.pulls == 0, jnp.inf, radius)
 
-    def survivors(self, tally: Tally, active: Array, horizon: Array) -> Array:
+    def survivors(self, tally: Any, active: Any = None, horizon: Any = None) -> Array:
+        """Which `active` arms outlast a pass. Given a state alone, it is `Policy.survivors`."""
+        if isinstance(state := tally, State):
+            return self.select(state.memory, state.round)[0].active
         mean, radius = tally.mean, self.radius(tally, horizon)
         return active & (mean + radius >= jnp.max(mean - radius, where=active, initial=-jnp.inf))
 

@@ -22,7 +22,7 @@ from ..parameters import (
     parameter,
     stands_for,
 )
-from .base import CHOOSING, Round
+from .base import CHOOSING, Round, State
 from .choices import Certain, Choice, Largest
 from .chooser import Chooser, TallyChooser
 from .coins import Coins, Leap
@@ -112,6 +112,10 @@ class ExploreThenCommit(Chooser):
 
     def after_choice(self, memory: Commitment, arm: Array) -> Commitment:
         return memory._replace(arm=jnp.where(memory.explored, arm, -1))
+
+    def survivors(self, state: State, /) -> Array:
+        tally, _, arm = state.memory
+        return (arm < 0) | one_hot(arm, len(tally.pulls))
 
     @stands_for(*CHOOSING)
     def passes_in_turn(self, n_arms: int, horizon: Array) -> Array:

@@ -90,10 +90,16 @@ class Wrapper(Learner):
     def _seen(self, reward: Any) -> Array:
         return jnp.asarray(self.translate(jnp.asarray(reward, float)), float)
 
-    def unconverged(self, state: Any) -> Array:
+    def _inner_state(self, state: Any) -> Any:
         if isinstance(state, State):
-            state = state._replace(memory=self.inner_memory(state.memory))
-        return self.policy.unconverged(state)
+            return state._replace(memory=self.inner_memory(state.memory))
+        return state
+
+    def unconverged(self, state: Any) -> Array:
+        return self.policy.unconverged(self._inner_state(state))
+
+    def survivors(self, state: Any, /) -> Array | None:
+        return self.policy.survivors(self._inner_state(state))
 
     # The policy's checks.
 
@@ -111,6 +117,9 @@ class Wrapper(Learner):
             self.policy.review(arms)
         elif self._units:
             self.policy.review(Standardised(arms, *self._units))
+
+    def require_horizon(self, n_arms: int, horizon: int) -> None:
+        self.policy.require_horizon(n_arms, horizon)
 
     def finest_gaps(self, means: np.ndarray, horizon: int) -> np.ndarray:
         own = super().finest_gaps(means, horizon)

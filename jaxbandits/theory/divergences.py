@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import equinox as eqx
@@ -70,16 +70,23 @@ def lower_bound(arms: Arms, model: Model) -> Float[Array, "*batch"]:
     No policy that is consistent on the whole model does better as T grows (Lai and Robbins, 1985;
     Burnetas and Katehakis, 1996). At a finite horizon good policies often lie below it.
     """
+    return reported(of_instances("lower_bound", _lower_bound, arms, model), "lower_bound")
+
+
+def of_instances(
+    name: str, solve: Callable[[Arms, Model], Solution], arms: Arms, model: Model
+) -> Solution:
+    """`solve(arms, model)`, with the checks that concrete inputs allow."""
     require_arms(arms)
-    require_model(model, "lower_bound")
+    require_model(model, name)
     if not is_traced((arms, model)):
         for need in model.requirements(arms.hull):
             need.enforce()
         model.review(arms)
-    found = over_laws(_lower_bound, arms, model)
+    found = over_laws(solve, arms, model)
     if not is_traced(found) and np.isnan(found.value).any():
-        checked_query("lower_bound", arms, 0, _for_each_arm(model), None)  # it raises the cause
-    return reported(found, "lower_bound")
+        checked_query(name, arms, 0, _for_each_arm(model), None)  # it raises the cause
+    return found
 
 
 def _lower_bound(arms: Arms, model: Model) -> Solution:
@@ -196,7 +203,7 @@ def _solve_all(name: str, query: Query, model: Model, whole: bool) -> Solution:
     return in_tiles(one, query, model)
 
 
-def in_tiles(function: Any, query: Query, model: Model) -> Any:
+def in_tiles(function: Any, query: Any, model: Model) -> Any:
     """`function` on each cell of the grid, in tiles that stay in cache and stop on their own."""
     shape = batch_shape((query, model))
     if not shape:

@@ -1,0 +1,112 @@
+"""How long it must take to name the best arm."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float
+
+from ..arms.base import Arms
+from ..arms.quadrature import Atoms
+from ..models.base import Model, Solution
+from ..models.one_parameter import Bernoulli, OneParameter
+from ..numerics.derivatives import with_unknown_derivative
+from ..numerics.proportions import best_proportions
+from ..numerics.selection import pick
+from ..numerics.standing import Costs, Standing
+from ..parameters import is_valid, parameter
+from .divergences import in_tiles, of_instances, reported
+
+
+class CharacteristicTime(NamedTuple):
+    """T*, and the shares of the pulls that attain it."""
+
+    time: Float[Array, "*batch"]
+    weights: Float[Array, "*batch K"]
+
+
+def characteristic_time(arms: Arms, model: Model | None = None) -> CharacteristicTime:
+    """The constant before log(1/δ) in the rounds needed to name the best arm a.
+
+        1 / T* = max over weights w on the simplex of min over b ≠ a of
+                 inf over u of w_a KL_inf⁻(arm a, u) + w_b KL_inf(arm b, u)
+
+    A rule that errs with probability at most δ on the whole model plays T* kl(δ, 1 - δ) rounds on
+    average (Garivier and Kaufmann, 2016; for `MomentBound`, Agrawal, Juneja and Glynn, 2020). The
+    default model is `Bernoulli()`.
+
+    If the best arms tie, the time is infinite and they share the weight. One arm takes no time.
+    Under `Bounded` and `MomentBound`, the time has first derivatives only, and those of the weights
+    are NaN. If a solve fails, there is a warning; under a trace the values are NaN instead.
+    """
+    name, model = "characteristic_time", Bernoulli() if model is None else model
+    found = of_instances(name, _solve_all, arms, model)
+    return CharacteristicTime(reported(found, name), found.law)
+
+
+class _Instances(eqx.Module):
+    values: Array = parameter(ndim=2)
+    weights: Array = parameter(ndim=2)
+    means: Array = parameter(ndim=1)
+
+
+def _solve_all(arms: Arms, model: Model) -> Solution:
+    """The weights stand in the place of the law."""
+    instances = _Instances(*jnp.broadcast_arrays(*model.atoms(arms)), arms.means)
+    time, weights, converged = in_tiles(_solve, instances, model)
+    valid = is_valid(arms) & is_valid(model, model.requirements(arms.hull))
+    time *= jnp.where(valid, 1, jnp.nan)
+    weights *= jnp.where(converged & ~jnp.isnan(time), 1, jnp.nan)[..., None]
+    if not isinstance(model, OneParameter):
+        weights = with_unknown_derivative(weights, time[..., None])
+    return Solution(time, converged, law=weights)
+
+
+def _solve(instance: _Instances, model: Model) -> tuple[Array, Array, Array]:
+    laws, standing = Atoms(instance.values, instance.weights), Standing.of(instance.means)
+    if len(instance.means) == 1:
+        return jnp.zeros(()), jnp.ones(1), jnp.array(True)
+    held_laws, held_model = lax.stop_gradient((laws, model))
+
+    def held_costs(_: Array, ratios: Array) -> tuple[Array, Costs]:
+        costs, solved = held_model.costs_of(held_laws, standing, ratios)
+        return solved, costs
+
+    start = jnp.ones_like(instance.means)
+    found = best_proportions(held_costs, jnp.array(True), standing, start, jnp.array(False))
+    ratios = jnp.where(found.ratios > 0, found.ratios, 1)
+    tied = jnp.any(found.ratios == 0) | jnp.any(~standing.behind & ~standing.leads)
+    standing = standing._replace(behind=standing.behind & ~tied)
+    if isinstance(model, OneParameter):
+        ratios = _implicit(lambda x: model.costs_of(laws, standing, x)[0], standing, ratios)
+    costs, solved = model.costs_of(laws, standing, ratios)
+
+    # All rivals have the same evidence. This mean of it is also stationary in the ratios.
+    prices = lax.stop_gradient(jnp.where(standing.behind, 1 / costs.rival, 0))
+    evidence = jnp.where(tied, 1, jnp.sum(prices / prices.sum().clip(1e-30) * costs.total(ratios)))
+    time = jnp.where(tied, jnp.inf, ratios.sum() / evidence)
+    weights = jnp.where(tied, found.weights, ratios / ratios.sum())
+    return time, weights, found.converged & found.carry & solved
+
+
+def _implicit(costs_at: Callable[[Array], Costs], standing: Standing, ratios: Array) -> Array:
+    """The best `ratios`, with the derivatives that their conditions imply."""
+    leads, behind = standing.leads, standing.behind
+
+    def residuals(logs: Array) -> Array:
+        """The leader's entry is the level that every rival's evidence must have."""
+        ratios = jnp.exp(jnp.where(leads, 0, logs))
+        costs = costs_at(ratios)
+        levels = jnp.log(jnp.where(behind, costs.total(ratios), 1)) - pick(logs, standing.leader)
+        balance = jnp.sum(costs.leader / jnp.where(behind, costs.rival, 1)) - 1
+        return jnp.where(behind, levels, jnp.where(leads & behind.any(), balance, logs))
+
+    def divide(linear: Callable[[Array], Array], change: Array) -> Array:
+        return jnp.linalg.solve(jax.jacfwd(linear)(change), change)
+
+    # No derivative depends on the level itself, so it is left at 1.
+    logs = lax.custom_root(residuals, jnp.log(ratios), lambda _, known: known, divide)
+    return jnp.exp(jnp.where(leads, 0, logs))
