@@ -187,9 +187,6 @@ class Policy(Parametrised):
         why = "" if kind.__module__.startswith("jaxbandits.") else _WHY_NOT
         raise error(f"{needs}, and not for {kind.__name__}{why}{advice}")
 
-    def survivors(self, state: Any) -> Array | None:
-        return None  # TEMP
-
     def __getattribute__(self, name: str) -> Any:
         # Equinox's bound methods hash their arrays, which jit(policy.step) and scan cannot do.
         if name in _JITTABLE and callable(method := getattr(type(self), name, None)):
