@@ -61,6 +61,7 @@ from .policies.wrapper import Rescaled as Rescaled
 from .policies.wrapper import Wrapper as Wrapper
 from .sweeps.api import load as load
 from .sweeps.api import sweep as sweep
+from .sweeps.summaries import summarize as summarize
 from .theory.confidence import confidence_sequence as confidence_sequence
 from .theory.divergences import klinf as klinf
 from .theory.divergences import klinf_solution as klinf_solution

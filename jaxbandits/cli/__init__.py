@@ -16,7 +16,8 @@ from .startup import compilation_cache, rare_garbage_collection
 _MODULES = {
     "compare": "compare",
     "sweep": "sweep",
-    "plot": "sweep",
+    "table": "results",
+    "plot": "results",
     "sensitivity": "gradients",
     "tune": "gradients",
 }

@@ -1,4 +1,4 @@
-"""`jaxbandits sweep` and `jaxbandits plot`."""
+"""`jaxbandits sweep`."""
 
 import datetime
 import math
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from .inputs import Count, engine_option, import_option, out_option
-from .table import decimals_for, print_table
+from .table import print_table, rounded
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -17,13 +17,7 @@ if TYPE_CHECKING:
     from ..sweeps.plan import Plan
 
 _MAX_ROWS = 60
-_KINDS = {
-    "time": "regret_over_time",
-    "against": "regret_against",
-    "heat": "heat_map",
-    "final": "final_regret",
-    "pulls": "pulls_by_arm",
-}
+_MAX_INSTANCES = 10  # more are averaged
 
 
 @click.command()
@@ -72,7 +66,7 @@ def sweep(
     from ..plots.sweeps import overview
     from ..sweeps.api import perform
     from ..sweeps.plan import Plan
-    from .notices import print_arms, print_if_single
+    from .notices import print_arms
 
     given = {key: value for key, value in {"runs": runs, "engine": engine}.items() if value}
     plan = Plan.read(file, import_classes(imports), **given)
@@ -83,7 +77,6 @@ def sweep(
     elif (results := perform(plan, out, None)) is not None:
         write_files(out, {"regret.png": figure_bytes(overview(results).figure)})
         _print_summary(results)
-        print_if_single(plan.settings.runs)
         click.echo(f"Wrote results.nc, summary.csv and regret.png in {out}")
 
 
@@ -133,103 +126,23 @@ def _describe(plan: "Plan") -> None:
 
 
 def _print_summary(results: "xr.Dataset") -> None:
+    from ..sweeps.cells import Cells
     from ..sweeps.dataset import summary
+    from ..sweeps.summaries import summarize
+    from .notices import print_if_single
 
-    table = summary(results)
-    shown = table.head(_MAX_ROWS)
-    decimals = decimals_for(shown["regret"], shown["stderr"])
-
-    def text(value: Any, form: str) -> str:
-        if not isinstance(value, float):
-            return str(value)
-        return "" if math.isnan(value) else format(value, form)
-
-    forms = [".7g"] * (shown.shape[1] - 2) + [f".{decimals}f"] * 2
-    print_table(list(shown), (list(map(text, row, forms)) for row in shown.itertuples(index=False)))
-    if len(table) > len(shown):
-        click.echo(f"... and {len(table) - len(shown):,} more rows")
-
-
-@click.command()
-@click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option(
-    "--kind",
-    type=click.Choice(list(_KINDS)),
-    help="Regret over time, against --x, as a heat map over --x and --y, its final distribution, "
-    "or pulls by arm.  [default: the one that --x and --y imply, or else an overview]",
-)
-@click.option("--x", metavar="AXIS", help="The horizontal axis.")
-@click.option("--y", metavar="AXIS", help="The vertical axis of a heat map.")
-@click.option("--select", metavar="AXIS=VALUE", multiple=True, help="Keep one value of an axis.")
-@click.option("--average", metavar="AXIS", multiple=True, help="Average over an axis.")
-@click.option("--log/--linear", default=None, help="The scale of the rounds, of --x or of pulls.")
-@click.option(
-    "--out",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="A .png, .pdf or .svg file.  [default: FOLDER/KIND.png]",
-)
-@import_option
-def plot(
-    folder: Path,
-    kind: str | None,
-    x: str | None,
-    y: str | None,
-    select: Sequence[str],
-    average: Sequence[str],
-    log: bool | None,
-    out: Path | None,
-    imports: Sequence[Path],
-) -> None:
-    """Draw the results of the sweep in FOLDER."""
-    if kind is None and (x or y or select or average or log is not None):
-        kind = "heat" if y else "against" if x else "time"
-    axes = {"against": [x], "heat": [x, y]}.get(kind or "", [])
-    if [bool(x), bool(y)] != [len(axes) > 0, len(axes) > 1]:
-        needs = ("neither --x nor --y", "--x and no --y", "both --x and --y")[len(axes)]
-        raise click.UsageError(f"--kind {kind} takes {needs}")
-    if log is not None and kind in ("heat", "final"):
-        raise click.UsageError(f"--kind {kind} takes neither --log nor --linear")
-    out = out or folder / f"{kind or 'regret'}.png"
-    if (form := out.suffix.lower()[1:]) not in ("png", "pdf", "svg"):
-        raise click.UsageError(f"--out takes a .png, .pdf or .svg file, not {out}")
-    from ..files.importing import import_classes
-    from ..files.output import figure_bytes, write_files
-    from ..plots import sweeps
-    from ..sweeps.api import load
-
-    import_classes(imports)
-    results = load(folder)
-    for choice in select:
-        results = _selected(results, choice)
-    if kind is None:
-        ax = sweeps.overview(results)
-    else:
-        scale = {} if log is None else {"log": log}
-        ax = getattr(sweeps, _KINDS[kind])(results, *axes, average=average, **scale)
-    write_files(out.parent, {out.name: figure_bytes(ax.figure, form)})
-    click.echo(f"Wrote {out}")
-
-
-def _selected(results: "xr.Dataset", choice: str) -> "xr.Dataset":
-    """Numbers match to the digits that a table prints."""
-    import numpy as np
-    import pandas as pd
-
-    from ..sweeps.dataset import cell_table
-
-    name, _, text = choice.partition("=")
-    if name not in (axes := list(cell_table(results))):
-        raise ValueError(f"--select takes AXIS=VALUE, not {choice!r}; found {', '.join(axes)}")
-    values = np.atleast_1d(results[name].values)
-    if values.dtype.kind in "iuf":
-        error = np.abs(values - pd.to_numeric(text, errors="coerce"))
-        matches = (error <= 1e-6 * np.abs(values)) & (error == np.fmin.reduce(error))
-    else:
-        matches = values == text
-    if not matches.any():
-        found = ", ".join(map(str, pd.Series(values).dropna().unique()[:20]))
-        raise ValueError(f"--select: {name} has no value {text!r}; found {found}")
-    chosen = np.flatnonzero(matches)
-    return results.isel(
-        {dim: chosen if dim == "variant" else chosen[0] for dim in results[name].dims}
-    )
+    count = results.sizes.get("instance", 1)
+    sampled = count > 1 and Cells(results, "instance").sampled
+    averaged = sampled or count > _MAX_INSTANCES
+    table = summarize(results, "instance") if averaged else summary(results)
+    if sampled:
+        click.echo(
+            f"Bayesian regret: stderr covers the draw of {count:,} instances from the prior."
+        )
+    elif averaged:
+        click.echo(f"Mean over {count:,} instances: stderr is for these instances as they are.")
+    print_table(list(table), rounded(table[:_MAX_ROWS]))
+    if len(table) > _MAX_ROWS:
+        click.echo(f"... and {len(table) - _MAX_ROWS:,} more rows")
+    if not sampled:
+        print_if_single(results.sizes["run"])

@@ -9,6 +9,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from .markup import Number
+
 DOTS_PER_INCH = 200
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -24,7 +26,8 @@ def csv_bytes(rows: Iterable[Mapping[str, Any]]) -> bytes:
 
 
 def _inert(cell: Any) -> Any:
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
+    is_text = isinstance(cell, str) and not isinstance(cell, Number)
+    return f"'{cell}" if is_text and cell.startswith(_FORMULA_STARTS) else cell
 
 
 def figure_bytes(figure: Any, format: str = "png") -> bytes:

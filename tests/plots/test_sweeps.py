@@ -69,6 +69,7 @@ def test_bands_cover_95_percent(instances, runs):
     assert_within_error(covered.mean(), 0.95, np.sqrt(0.95 * 0.05 / trials))
 
 
+@pytest.mark.slow
 def test_a_band_over_100_instances_of_2_runs_covers_95_percent():
     """Uniform play loses 0.15 a round. Each pair of runs is a trial."""
     trials, arms = 200, jb.Bernoulli([[0.9, 0.6]] * 100)

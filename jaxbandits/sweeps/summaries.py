@@ -1,0 +1,80 @@
+"""`summarize`."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from .cells import Cells, label_of
+
+_LISTED = 12
+
+
+def summarize(
+    results: xr.Dataset, over: str | Sequence[str] = (), against: str | None = None
+) -> pd.DataFrame:
+    """A sweep's regret at the horizon as a table, averaged over some of its axes.
+
+    Where `instance` is averaged and was drawn from a prior, the standard errors come from the
+    spread between instances, so the figure is the Bayesian regret. Otherwise they are for the
+    instances as played. One run, or one instance from a prior, gives NaN.
+
+    Args:
+        results: What `sweep` or `load` returned, or a selection from it.
+        over: The axes to average, with equal weights.
+        against: The policy to subtract, run by run. If it has several variants, name one, as in
+            "UCB, alpha=0.5".
+
+    Returns:
+        A row for each policy and value of the other axes, with the columns `policy`, each of those
+        axes, `regret` and `stderr`. `against` adds `difference`, which is negative where the row's
+        policy does better, and `difference_stderr`.
+
+    Example:
+        >>> certain = jb.Bernoulli([[1, 0], [1, 1]])
+        >>> policies = [jb.RoundRobin(), jb.Greedy()]
+        >>> results = jb.sweep(arms=certain, policies=policies, horizon=100, runs=2)
+        >>> jb.summarize(results, over="instance", against="Greedy")
+               policy  regret  stderr  difference  difference_stderr
+        0  RoundRobin    25.0     0.0        24.5                0.0
+        1      Greedy     0.5     0.0         0.0                0.0
+    """
+    cells = Cells(results, over)
+    axes = [name for name in cells.table if name not in cells.over]
+    axes = [name for name in axes if name != "horizon" or name in results.dims]
+    groups, final = cells.groups(axes), cells.of(results["final_regret"])
+    table = cells.table[axes].iloc[np.unique(groups, return_index=True)[1]].reset_index(drop=True)
+    weights = cells.averaging(groups)
+    table["regret"], table["stderr"], _ = cells.means(final, weights)
+    if against is None:
+        return table
+    if taken := {"difference", "difference_stderr"} & set(axes):
+        raise ValueError(f"against adds a column {taken.pop()}, which is the name of an axis")
+    own = [name for name in axes if results[name].dims == results["policy"].dims]
+    baselines = _baselines(table[axes], own if results["policy"].ndim else ["policy"], against)
+    others = baselines != np.arange(len(table))
+    difference = np.zeros((2, len(table))) * table["regret"].to_numpy()  # NaN if it is unplayed
+    if others.any():
+        difference[:, others] = cells.means(final, (weights - weights[baselines])[others])[:2]
+    table["difference"], table["difference_stderr"] = difference
+    return table
+
+
+def _baselines(table: pd.DataFrame, own: list[str], against: str) -> np.ndarray:
+    """For each row, the row of the named variant that is alike on the axes that variants share."""
+    if "policy" not in table:
+        raise ValueError("against needs the policies apart, so policy cannot be averaged")
+    variants = table[own].drop_duplicates()
+    names = [label_of(row) for row in variants.to_dict("records")]
+    found = np.array([name == against for name in names])
+    found = found if found.any() else (variants["policy"] == against).to_numpy()
+    if found.sum() != 1:
+        fault = "has several variants; name one" if found.any() else "is no policy here"
+        names = [name for name, hit in zip(names, found, strict=True) if hit] or names
+        listed = ", ".join(map(repr, names[:_LISTED])) + ", ..." * (len(names) > _LISTED)
+        raise ValueError(f"against: {against!r} {fault}; found {listed}")
+    rows = table.reset_index(names="variant").merge(variants[found], on=own)
+    if not (shared := [name for name in table if name not in own]):
+        return np.full(len(table), rows["variant"].item())
+    return table[shared].merge(rows, "left", on=shared)["variant"].to_numpy()

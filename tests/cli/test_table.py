@@ -1,0 +1,83 @@
+import csv
+import io
+
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+from jaxbandits.cli import main
+from jaxbandits.cli.table import rounded
+from jaxbandits.files import markup
+
+LABEL = r"=1|$\epsilon$_a & 5%"
+SWEEP = f"""horizon = 12
+runs = 2
+[arms]
+family = "Bernoulli"
+p = {[[1, 0]] * 11}
+[[policies]]
+name = "RoundRobin"
+[[policies]]
+name = "Greedy"
+label = '{LABEL}'
+"""
+
+
+def run(*arguments):
+    result = CliRunner().invoke(main, list(map(str, arguments)))
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+@pytest.fixture(scope="module")
+def played(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("table")
+    (folder / "sweep.toml").write_text(SWEEP)
+    return folder / "out", run("sweep", folder / "sweep.toml", "--out", folder / "out")
+
+
+def table(played, *options):
+    return run("table", played[0], "--average", "instance", "--against", "RoundRobin", *options)
+
+
+def test_a_sweep_of_many_instances_prints_their_mean(played):
+    note, header, first, _, _ = played[1].splitlines()
+    assert note.startswith("Mean over 11 instances")
+    assert (header.split(), first.split()[:2]) == (
+        ["policy", "regret", "stderr"],
+        ["RoundRobin", "6.000"],
+    )
+
+
+def test_each_format_keeps_labels_as_text_and_numbers_as_numbers(played):
+    rows = list(csv.reader(io.StringIO(table(played, "--format", "csv"))))
+    assert rows[2] == [f"'{LABEL}", "1.000", "0.000", "-5.000", "0.000"]
+    assert table(played, "--format", "markdown").splitlines()[1::2] == [
+        "| --- | ---: | ---: | ---: | ---: |",
+        r"| =1\|\$\\epsilon\$\_a \& 5% | 1.000 | 0.000 | -5.000 | 0.000 |",
+    ]
+    lines = table(played, "--format", "latex").splitlines()
+    assert lines[0] == r"\begin{tabular}{lrrrr}"
+    assert lines[5] == (
+        r"=1\textbar{}\$\textbackslash{}epsilon\$\_a \& 5\% & 1.000 & 0.000 & $-5.000$ & 0.000 \\"
+    )
+    assert r"=1\textbar{}$\epsilon$\_a \& 5\% &" in table(played, "--format", "latex", "--math")
+
+
+def test_latex_takes_greek_and_a_leading_bracket():
+    assert markup.latex(["[ε]--Λ"], []).splitlines()[2] == r"{[}$\epsilon$]-{}-$\Lambda$ \\"
+
+
+@pytest.mark.parametrize(
+    ("figure", "expected"),
+    [
+        ((12.3456, 0.0567), ["12.346", "0.057"]),
+        ((123456.0, 2345.0), ["123500", "2300"]),
+        ((-0.001, 1.26), ["0.0", "1.3"]),
+        ((12.3456, float("nan")), ["12.35", ""]),
+        ((float("nan"),) * 2, ["", ""]),
+        ((0.0, 0.0), ["0", "0"]),
+    ],
+)
+def test_a_figure_is_rounded_to_two_digits_of_its_error(figure, expected):
+    assert rounded(pd.DataFrame([figure], columns=["regret", "stderr"])) == [expected]
