@@ -50,6 +50,13 @@ smoothing_option = click.option(
 )
 @feedback_options
 @smoothing_option
+@click.option(
+    "--estimator",
+    type=click.Choice(["auto", "paired"]),
+    default="auto",
+    show_default=True,
+    help="paired moves each number both ways by --smoothing: less noise at long horizons.",
+)
 @seed_option
 @engine_option
 @out_option
@@ -60,6 +67,7 @@ def sensitivity(
     runs: int | None,
     feedback: "Feedback | None",
     smoothing: float,
+    estimator: str,
     seed: int,
     engine: str | None,
     out: Path,
@@ -83,6 +91,7 @@ def sensitivity(
         "horizon": horizon,
         "runs": runs,
         "smoothing": smoothing,
+        "estimator": estimator,
         "engine": engine or "auto",
         "feedback": feedback,
     }
@@ -106,7 +115,7 @@ def _over_groups(
     """The regret over all instances, its standard error, the rows, and their degrees of freedom."""
     import numpy as np
 
-    from ..gradients.estimators import SCORE
+    from ..gradients.estimators import PAIRED, SCORE
     from ..gradients.sensitivities import sensitivity
     from ..numerics.estimates import Estimate
     from .labels import arm_labels
@@ -132,7 +141,7 @@ def _over_groups(
     rows = [*((_added(shares), problem.instances) for shares in of_policy.values()), *of_arms]
     runs = settings["runs"]
     pairs = max(min(runs, 2), runs // 2)  # the samples of the estimators that take differences
-    freedoms = [n * ((runs if row.estimator == SCORE else pairs) - 1) for row, n in rows]
+    freedoms = [n * ((runs if row.estimator in (SCORE, PAIRED) else pairs) - 1) for row, n in rows]
     return *Estimate.total(regrets), [row for row, _ in rows], freedoms
 
 

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from ..arms.base import Arms
-from ..parameters import Domain
+from ..parameters import Domain, by_path, leaf_batch, specs_by_path
 from ..policies.base import Policy
 
 Values = dict[str, Array]
@@ -30,6 +30,12 @@ def prefixed(owner: str, values: Mapping[str, Any]) -> dict[str, Any]:
 def within(owner: str, paths: Iterable[str]) -> tuple[str, ...]:
     """Those of a problem's paths that lead into "policy" or "arms", from there."""
     return tuple(path.partition(".")[2] for path in paths if path.startswith(f"{owner}."))
+
+
+def own_shape(problem: Problem, path: str) -> tuple[int, ...]:
+    """A parameter's shape, less the axes that belong to the grid."""
+    leaf = by_path(problem)[path]
+    return leaf.shape[len(leaf_batch(leaf, specs_by_path(problem)[path])) :]
 
 
 def own_unit(value: Array) -> Array:

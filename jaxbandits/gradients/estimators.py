@@ -1,5 +1,6 @@
 """Which estimator each parameter gets, and its samples."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -18,18 +19,19 @@ from ..numerics import programs
 from ..parameters import (
     by_path,
     in_trace,
-    leaf_batch,
     map_cells,
     parameter,
     specs_by_path,
     with_values,
 )
 from ..policies.base import Policy
-from .coordinates import Problem, Values, prefixed, within
+from .coordinates import Problem, Values, own_shape, prefixed, within
+from .paired import secants
 from .scores import baseline_stops, score_sums
 from .smoothing import paired_slopes
 
-SCORE, SMOOTHED, DIFFERENCE, NONE = "score", "smoothed", "difference", "none"
+SCORE, SMOOTHED, DIFFERENCE, PAIRED, NONE = "score", "smoothed", "difference", "paired", "none"
+AUTO = "auto"
 FEW_SIGHTINGS = 10
 
 OBSERVED = "resampled data has no parameter; fit a family such as Bernoulli or Gaussian to it"
@@ -40,6 +42,7 @@ RARE = (
 )
 NO_ROOM = "no room to smooth: it is at the edge of its range, or moving it breaks a constraint"
 OVERFLOW = "the score overflowed; enable float64"
+KINKED = "the best arm changes between the two values, so regret has a kink; narrow the smoothing"
 UNMOVED = "no run showed any effect of it; add runs or, where it is smoothed, widen the smoothing"
 
 
@@ -49,10 +52,13 @@ class Samples(NamedTuple):
     estimator: str
     terms: list[Array]  # independent, each [*batch, samples, *leaf]; their means add up
     sightings: Array  # [*batch, *leaf]; see `Arms.sightings`
+    kinked: Any = False  # [*batch, *leaf]: whether a paired difference spans a change of best arm
 
 
-def plan(policy: Policy, arms: Arms) -> dict[str, str]:
+def plan(policy: Policy, arms: Arms, asked: str = AUTO) -> dict[str, str]:
     """The estimator for each array of floats in the problem, by its path."""
+    if not isinstance(asked, str) or asked not in (AUTO, PAIRED):
+        raise ValueError(f'estimator must be "auto" or "paired", not {asked!r:.80}')
     problem, specs = Problem(policy, arms), specs_by_path(Problem(policy, arms))
     scored = {f"policy.{path}" for path in policy.scored_paths()}
     scored |= {f"arms.{path}" for path in arms.scored_paths()}
@@ -61,7 +67,9 @@ def plan(policy: Policy, arms: Arms) -> dict[str, str]:
     def estimator(path: str) -> str:
         if path in data or (within("arms", [path]) and specs[path].ndim is None):
             return NONE
-        return DIFFERENCE if specs[path].domain.whole else SCORE if path in scored else SMOOTHED
+        if specs[path].domain.whole:
+            return DIFFERENCE
+        return PAIRED if asked == PAIRED else SCORE if path in scored else SMOOTHED
 
     return {
         path: estimator(path) for path, x in by_path(problem).items() if eqx.is_inexact_array(x)
@@ -86,25 +94,32 @@ def _pairs(job: Job) -> int:
     return max(min(job.runs, 2), job.runs // 2)
 
 
-def rounds_to_sample(job: Job) -> int:
+def rounds_to_sample(job: Job, asked: str = AUTO) -> int:
     """How many `sample` plays for all the parameters."""
-    planned = list(plan(job.policy, job.arms).values())
-    paired = 2 * _pairs(job) * (planned.count(SMOOTHED) + planned.count(DIFFERENCE))
-    return (job.runs * (1 + (SCORE in planned)) + paired) * job.size // job.runs * job.horizon
+    problem, planned = Problem(job.policy, job.arms), plan(job.policy, job.arms, asked)
+    kinds = list(planned.values())
+    numbers = sum(math.prod(own_shape(problem, x)) for x in planned if planned[x] == PAIRED)
+    pairs = _pairs(job) * (kinds.count(SMOOTHED) + kinds.count(DIFFERENCE)) + job.runs * numbers
+    return (job.runs * (1 + (SCORE in kinds)) + 2 * pairs) * job.size // job.runs * job.horizon
 
 
 def sample(
-    job: Job, paths: Sequence[str], width: float, progress: Progress = ignore
+    job: Job, paths: Sequence[str], width: float, progress: Progress = ignore, asked: str = AUTO
 ) -> tuple[Result, dict[str, Samples]]:
     """The result of the job's runs, and the samples for these parameters."""
-    result, planned = play(job, progress), plan(job.policy, job.arms)
+    planned, problem = plan(job.policy, job.arms, asked), Problem(job.policy, job.arms)
+    result = play(job, progress)
     scored = [path for path in paths if planned[path] == SCORE]
     through_pulls = score_sums(job, scored, result.regret, progress) if scored else {}
     for path in (path for path in paths if planned[path] in (SMOOTHED, DIFFERENCE)):
         through_pulls[path] = paired_slopes(job, path, _pairs(job), width, progress)
     pulls = _Pulls(result.pulls.astype(jnp.result_type(float)), result.regret[..., -1])
-    wanted = tuple((path, planned[path]) for path in paths)
-    return result, _assemble(Problem(job.policy, job.arms), pulls, through_pulls, wanted)
+    wanted = tuple((path, planned[path]) for path in paths if planned[path] != PAIRED)
+    samples = _assemble(problem, pulls, through_pulls, wanted) if wanted else {}
+    for path in (path for path in paths if planned[path] == PAIRED):
+        slopes, kinked = secants(job, path, width, progress)
+        samples[path] = Samples(PAIRED, [slopes], jnp.full(kinked.shape, jnp.inf), kinked)
+    return result, samples
 
 
 class _Pulls(eqx.Module):
@@ -117,7 +132,7 @@ def _assemble(
     problem: Problem, pulls: _Pulls, through_pulls: Values, wanted: tuple[tuple[str, str], ...]
 ) -> dict[str, Samples]:
     """Add the slope through the gaps, and make NaN of all that cannot be trusted."""
-    leaves, specs, batch = by_path(problem), specs_by_path(problem), pulls.regret.shape[:-1]
+    batch = pulls.regret.shape[:-1]
     of_arms = within("arms", (path for path, estimator in wanted if estimator != NONE))
 
     def cell(policy: Policy, arms: Arms, pulls: _Pulls) -> Any:
@@ -134,7 +149,7 @@ def _assemble(
     through_gaps, sightings = map_cells(cell, *problem, pulls)
 
     def samples(path: str, estimator: str) -> Samples:
-        own = leaves[path].shape[len(leaf_batch(leaves[path], specs[path])) :]
+        own = own_shape(problem, path)
         seen = sightings.get(path, jnp.inf) if estimator == SCORE else jnp.inf
         seen = jnp.broadcast_to(seen, batch + own)
         if estimator == NONE:  # one NaN stands for all, since a pool of data can be large
@@ -167,5 +182,6 @@ def caveats(samples: Samples, batch_ndim: int) -> dict[str, np.ndarray]:
         return {OBSERVED: missing}
     unmoved = np.full(seen.shape, not first.any())
     if samples.estimator != SCORE:
-        return {NO_ROOM: missing, UNMOVED: unmoved}
+        kinked = np.broadcast_to(samples.kinked, seen.shape)
+        return {NO_ROOM: missing, KINKED: kinked, UNMOVED: unmoved}
     return {AT_EDGE: seen == 0, OVERFLOW: missing, RARE: seen < FEW_SIGHTINGS, UNMOVED: unmoved}

@@ -27,6 +27,7 @@ MEANINGS = {
     estimators.SCORE: "unbiased for the gradient of expected regret",
     estimators.SMOOTHED: "the gradient with the pulls smoothed over the parameter, at width {:g}",
     estimators.DIFFERENCE: "unbiased for the central difference by 1, one-sided at an end",
+    estimators.PAIRED: "unbiased for the slope of expected regret across a step of {:g} each way",
     estimators.NONE: "no estimator applies",
 }
 
@@ -57,11 +58,12 @@ class Sensitivity(eqx.Module):
     smoothing: float = eqx.field(static=True)
     _problem: Problem
     _caveats: dict[str, dict[str, Any]]  # by path, a mask like the leaf
+    _asked: str = eqx.field(static=True, default=estimators.AUTO)
 
     @property
     def estimators(self) -> dict[str, str]:
         """The estimator for each parameter, such as {"policy.alpha": "smoothed"}."""
-        return estimators.plan(*self._problem)
+        return estimators.plan(*self._problem, self._asked)
 
     def rows(self) -> Iterator[Row]:
         """A row for each number among the parameters, and one for all the arms' observed data."""
@@ -122,6 +124,7 @@ def sensitivity(
     progress: bool | Progress | None = False,
     engine: str = "auto",
     feedback: Feedback | None = None,
+    estimator: str = "auto",
 ) -> Sensitivity:
     """The gradients of regret, averaged over the batch, by every parameter, with standard errors.
 
@@ -133,26 +136,26 @@ def sensitivity(
         estimators.checked_job(policy, arms, horizon, runs, key, engine=engine, feedback=feedback),
         as_width(smoothing),
     )
-    problem, planned = Problem(policy, arms), estimators.plan(policy, arms)
-    with reporting(progress, estimators.rounds_to_sample(job)) as report:
-        result, samples = estimators.sample(job, list(planned), width, report)
+    problem, planned = Problem(policy, arms), estimators.plan(policy, arms, estimator)
+    with reporting(progress, estimators.rounds_to_sample(job, estimator)) as report:
+        result, samples = estimators.sample(job, list(planned), width, report, estimator)
     regret, slopes, errors = _summarise(problem, result.regret, samples)
     caveats: dict[str, dict[str, Any]] = {path: collections.OrderedDict() for path in planned}
     concrete = () if is_traced(samples) else planned
     for path in (path for path in concrete if planned[path] != estimators.NONE):
         for note, where in estimators.caveats(samples[path], len(job.shape)).items():
             caveats[path][note] = _sum_into(where, by_path(problem)[path].shape) > 0
-        doubts = (estimators.AT_EDGE, estimators.OVERFLOW, estimators.RARE)
+        doubts = (estimators.AT_EDGE, estimators.OVERFLOW, estimators.RARE, estimators.KINKED)
         if notes := [note for note in doubts if np.any(caveats[path].get(note))]:
             warnings.warn(f"the gradient by {path}: {notes[0]}", stacklevel=2)
-    return Sensitivity(*regret, *slopes, *errors, width, problem, caveats)  # type: ignore[call-arg]
+    return Sensitivity(*regret, *slopes, *errors, width, problem, caveats, estimator)  # type: ignore[call-arg]
 
 
 @eqx.filter_jit
 def _summarise(problem: Problem, regret: Array, samples: dict[str, estimators.Samples]) -> Any:
     leaves, instances, axis = by_path(problem), batch_shape(problem.arms), regret.ndim - 2
     found: dict[str, Any] = dict.fromkeys(leaves, (None, None))
-    for path, (estimator, terms, _) in samples.items():
+    for path, (estimator, terms, *_) in samples.items():
         if estimator == estimators.NONE:
             found[path] = (jnp.full_like(leaves[path], jnp.nan),) * 2
         else:

@@ -32,6 +32,7 @@ def expected_regret(
     key: Any = 0,
     smoothing: float = WIDTH,
     feedback: Feedback | None = None,
+    estimator: str = "auto",
 ) -> Float[Array, "*batch"]:
     """`simulate`'s mean regret at the horizon, with a gradient that estimates expected regret's.
 
@@ -51,9 +52,14 @@ def expected_regret(
             on the log of a positive parameter and the logit of a probability. For a parameter with
             no bounds it is relative to the value, or for the arms' to their largest gap.
         feedback: Batches and delays; see `Feedback`.
+        estimator: "paired" gives every real parameter (R(x₊) − R(x₋)) / (x₊ − x₋), from two
+            simulations on the same rewards. R is expected regret, and x± is one number moved
+            each way by `smoothing`. At long horizons it is far less noisy than the default.
     """
     job = estimators.checked_job(policy, arms, horizon, runs, key, feedback=feedback)
+    estimators.plan(policy, arms, estimator)  # it refuses an unknown name
     settings = {
+        "estimator": estimator,
         "horizon": job.horizon,
         "runs": job.runs,
         "width": as_width(smoothing),
@@ -64,7 +70,7 @@ def expected_regret(
 
 @eqx.filter_custom_jvp
 def _regret(
-    inputs: Any, key: Array, *, horizon: int, runs: int, width: float, feedback: Any
+    inputs: Any, key: Array, *, horizon: int, runs: int, width: float, feedback: Any, estimator: str
 ) -> Array:
     policy, arms = inputs
     return _final(
@@ -78,13 +84,20 @@ def _final(result: Any) -> Array:
 
 @_regret.def_jvp
 def _regret_slope(
-    primals: Any, tangents: Any, *, horizon: int, runs: int, width: float, feedback: Any
+    primals: Any,
+    tangents: Any,
+    *,
+    horizon: int,
+    runs: int,
+    width: float,
+    feedback: Any,
+    estimator: str,
 ) -> Any:
     (policy, arms), key = primals
     once = one_unless_differentiated((policy, arms), _FIRST_ORDER_ONLY)
     job = estimators.checked_job(policy, arms, horizon, runs, key, feedback=feedback)
     moves = {path: x for path, x in by_path(tangents[0]).items() if eqx.is_inexact_array(x)}
-    result, samples = estimators.sample(job, list(moves), width)
+    result, samples = estimators.sample(job, list(moves), width, asked=estimator)
     axis, change = len(job.shape), jnp.zeros(job.shape)
     for path, move in moves.items():
         _warn(path.partition(".")[2], samples[path], result.regret)

@@ -11,6 +11,7 @@ from .declaring import (
     Parameter,
     Parametrised,
     Spec,
+    added_parameter,
     as_count,
     as_floats,
     batch_shape,
@@ -21,6 +22,7 @@ from .declaring import (
     leaf_batch,
     leaf_specs,
     parameter,
+    stated_leaves,
 )
 from .grids import map_cells, position_in, split_cells
 from .paths import by_path, specs_by_path, with_values

@@ -1,7 +1,9 @@
 """KL-UCB."""
 
 import fractions
+import math
 import numbers
+from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -10,7 +12,7 @@ from jax import Array
 
 from ..models.base import Summary
 from ..numerics.selection import pick
-from ..parameters import stands_for
+from ..parameters import NON_NEGATIVE, Parameter, added_parameter, stands_for
 from .base import PLAYING, RANKING, Interval, Round
 from .coins import Coins, Leap
 from .index import Ranking, Stats, unpulled_first
@@ -21,7 +23,7 @@ MAX_BATCH = 1000
 
 
 class KLUCB(Ranking, Modelled):
-    """Pull the arm with the largest x such that pulls × KL_inf(its data, x) ≤ threshold.
+    """Pull the arm with the largest x such that pulls × KL_inf(its data, x) ≤ scale × threshold.
 
     Garivier and Cappé (2011); Agrawal, Juneja and Koolen (2021) for heavy tails and batches.
 
@@ -30,10 +32,12 @@ class KLUCB(Ranking, Modelled):
         threshold: "log" is log t, "horizon" is log T, "plus" is log(t / pulls), and "proved" is
             the larger one under which the model's regret bound is proved.
         batch: The chosen arm is pulled max(1, ⌈batch × pulls⌉) times before the next choice.
+        scale: It multiplies the threshold. Below 1, no regret bound is proved.
     """
 
     threshold: str = eqx.field(default="log", static=True)
     batch: float = eqx.field(default=0, static=True)
+    scale: Parameter = added_parameter(NON_NEGATIVE, default=1.0)
 
     def _check_structure(self) -> None:
         super()._check_structure()
@@ -59,9 +63,14 @@ class KLUCB(Ranking, Modelled):
                 log_log_t = jnp.log(jnp.maximum(jnp.log(t), 1))
                 return self.model.proved_threshold(jnp.log(t), log_log_t, pulls) / pulls
 
+    @property
+    def _scale(self) -> Any:
+        """A subclass that declares a `scale` of its own applies it by itself."""
+        return self.scale if self.__dataclass_fields__["scale"].metadata.get("added") else 1
+
     def _level_now(self, memory: Summary, now: Round) -> Array:
         t, horizon = jnp.maximum(now.t, 1).astype(float), now.horizon.astype(float)
-        return self.level(memory.size, t, horizon)
+        return self._scale * self.level(memory.size, t, horizon)
 
     def scores(self, memory: Summary, now: Round) -> tuple[Summary, Array]:
         memory, index = self.model.upper(memory, self._level_now(memory, now))
@@ -73,7 +82,10 @@ class KLUCB(Ranking, Modelled):
         return memory, unpulled_first(memory.pulls, rank)
 
     def finest_gaps(self, means: np.ndarray, horizon: int) -> np.ndarray:
-        saturates = self.model.upper_saturates(means, horizon)
+        reach = math.exp(
+            min(float(np.max(self._scale)) * math.log(horizon), 100)
+        )  # e to the threshold
+        saturates = self.model.upper_saturates(means, round(reach))
         return np.where(saturates, np.inf, super().finest_gaps(means, horizon))
 
     def index_interval(self, memory: Summary, now: Round) -> Interval:
@@ -84,7 +96,8 @@ class KLUCB(Ranking, Modelled):
     def fluid_index(self, stats: Stats) -> Array:
         if not self.memory_is_tally:
             return super().fluid_index(stats)
-        return self.model.upper_rank(stats, self.level(stats.pulls, stats.t, stats.horizon))[1]
+        level = self._scale * self.level(stats.pulls, stats.t, stats.horizon)
+        return self.model.upper_rank(stats, level)[1]
 
     @stands_for(*RANKING, "level")
     def leap_rule(self, coins: Coins, now: Round, last: Leap) -> Leap:

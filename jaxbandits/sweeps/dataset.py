@@ -11,6 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from ..numerics.estimates import RunningEstimate
+from .additions import kept_cells
 from .axes import Axis, shape_of
 from .plan import Plan
 
@@ -72,7 +73,7 @@ def _arms(plan: Plan) -> dict[str, Any]:
 
 
 def filled(grid: xr.Dataset, earlier: xr.Dataset | None, blocks: Iterable[Block]) -> xr.Dataset:
-    """The results, from those of an `earlier` sweep with fewer runs, and blocks of later ones."""
+    """The results, from an `earlier` sweep with fewer runs or policies, and blocks of the rest."""
     dims, shape = grid["tile_width"].dims, grid["tile_width"].shape
     lanes, floats = (math.prod(shape), int(grid.attrs["runs"])), grid.attrs["precision"]
     t, observed = {"t": grid.sizes["t"]}, json.loads(grid.attrs.get("observed", "{}"))
@@ -89,10 +90,10 @@ def filled(grid: xr.Dataset, earlier: xr.Dataset | None, blocks: Iterable[Block]
         for name, (sizes, dtype) in layouts.items()
     }
     if earlier is not None:
-        count = earlier.sizes["run"]
+        count, cells = earlier.sizes["run"], kept_cells(earlier, grid)
         for name, runs in itertools.product(arrays, _slices(count, math.ceil(count / 8))):
-            target = arrays[name][:, runs]
-            target[...] = earlier[name].isel(run=runs).values.reshape(target.shape)
+            values = earlier[name].isel(run=runs).values
+            arrays[name][cells, runs] = values.reshape(len(cells), *values.shape[len(dims) :])
     for block in blocks:
         wanted = block["run"] < lanes[1]
         rows = (block["cell"][wanted], block["run"][wanted])

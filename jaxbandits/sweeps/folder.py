@@ -22,12 +22,17 @@ import numpy as np
 import xarray as xr
 
 from ..files.output import csv_bytes, require_writable, write_files
+from .additions import kept_cells
 from .dataset import FORMAT_VERSION, Block, filled, summary
 
 _OUTPUTS = ("summary.csv", "regret.png")
 # It ends a file, with the checksum of all before it, since HDF5 can hang on a damaged one. Each
 # variable has a checksum too, for a file whose end is damaged or that another program has copied.
 _SEAL = b"jaxbandits crc32"
+
+
+def new_token() -> str:
+    return uuid.uuid4().hex[:12]
 
 
 class Folder:
@@ -76,7 +81,7 @@ class Folder:
     def begin(self, grid: xr.Dataset) -> None:
         self.work.mkdir(exist_ok=True)
         grid = grid.copy()
-        token = grid.attrs.get("token", grid.attrs.pop("spare", uuid.uuid4().hex[:12]))
+        token = grid.attrs.get("token", grid.attrs.pop("spare", new_token()))
         self._write(self.grid_file, grid.assign_attrs(token=token))
 
     def save(self, name: str, arrays: Mapping[str, np.ndarray]) -> None:
@@ -99,7 +104,9 @@ class Folder:
     def done(self, grid: xr.Dataset) -> np.ndarray:
         """Which runs of which cells are saved."""
         done = np.zeros((grid["tile_width"].size, int(grid.attrs["runs"])), bool)
-        done[:, : self.finished_runs()] = True
+        with self._earlier() as earlier:
+            if earlier is not None:
+                done[kept_cells(earlier, grid), : earlier.sizes["run"]] = True
         for block in self.saved(grid, "block", "cell", "run"):
             wanted = block["run"] < done.shape[1]
             done[block["cell"][wanted], block["run"][wanted]] = True

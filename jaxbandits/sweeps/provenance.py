@@ -12,17 +12,17 @@ from pathlib import Path
 from typing import Any
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
 import xarray as xr
 
 from ..engine.job import Job
 from ..numerics import backend
+from ..parameters import stated_leaves
 from .axes import plain
 from .plan import Plan
 
-CODE = "code of "
+CODE, ORDER = "code of ", "order of policies"
 _MAY_CHANGE = ("runs", "tile_width", "engine")
 _SETTLING = ("decimal", "no_totals", "missing", "sep", "encoding")  # how a data file is read
 
@@ -118,7 +118,7 @@ def _described(value: Any) -> Any:
 
 
 def _contents(tree: Any) -> bytes:
-    arrays = filter(eqx.is_array, jax.tree.leaves(tree))
+    arrays = filter(eqx.is_array, stated_leaves(tree))
     return b"".join(repr(x.shape).encode() + np.asarray(x).tobytes() for x in arrays)
 
 
@@ -132,7 +132,7 @@ def _digest(contents: bytes) -> str:
 
 def _fingerprints(plan: Plan) -> Iterator[tuple[str, str]]:
     """What the specification's text does not pin down."""
-    yield "order of policies", _digest("\n".join(plan.policies).encode())
+    yield ORDER, _digest("\n".join(plan.policies).encode())
     if plan.data:
         yield "data file", _digest((plan.folder / plan.settings.arms["data"]).read_bytes())
     for label in plan.policies:

@@ -13,8 +13,9 @@ from ..engine.executor import Task, execute
 from ..engine.progress import Progress, reporting
 from ..engine.simulation import require_valid_arms
 from . import hosts
+from .additions import kept_cells, with_additions
 from .dataset import grid_of
-from .folder import Folder
+from .folder import Folder, new_token
 from .journal import Journal
 from .plan import Plan
 from .provenance import CODE, differences, environment, origin, scheme
@@ -57,13 +58,25 @@ def _refuse(folder: Folder, changed: list[str], evidence: str = "") -> None:
 
 
 def _stored(plan: Plan, folder: Folder, wanted: xr.Dataset) -> xr.Dataset | None:
-    """The grid in the folder, if any work is saved there. Another sweep's is refused."""
-    grid = folder.grid()
-    if grid is None or not (folder.finished_runs() or folder.files(grid, "*")):
+    """The grid in the folder, with any policies added, if work is saved. Another's is refused."""
+    before = folder.grid()
+    if before is None or not (folder.finished_runs() or folder.files(before, "*")):
         folder.require_no_strangers()
         return None
+    grid = with_additions(before, wanted)
     changed, width = differences(grid, wanted)[0], plan.settings.tile_width
-    _refuse(folder, changed + ["tile_width"] * bool(width and (grid["tile_width"] != width).any()))
+    changed += ["tile_width"] * bool(width and (grid["tile_width"] != width).any())
+    extended = "policies" in changed and "token" in before.attrs and folder.finished_runs()
+    _refuse(folder, changed, f"; deleting {folder.work} leaves its finished part" * bool(extended))
+    if grid is not before:
+        # Blocks know their cells by position, so those must not move.
+        has_blocks = before.attrs.keys() & {"token", "spare"}
+        if has_blocks and kept_cells(before, grid)[-1] >= before["tile_width"].size:
+            raise ValueError(
+                f"{folder.path} holds unfinished work, so a new policy must come after the others"
+            )
+        if "token" not in grid.attrs:
+            grid.attrs["token"] = grid.attrs.pop("spare", new_token())
     if (runs := folder.finished_runs()) > plan.settings.runs:
         raise ValueError(
             f"{folder.path} holds {runs:,} runs, and runs can only rise; choose another folder"
@@ -80,7 +93,7 @@ def _prepare(plan: Plan, folder: Folder, wanted: xr.Dataset) -> None:
     if unsure := differences(stored, wanted)[1]:
         changed = [CODE + label for label in departures(plan, folder.results(stored), unsure)]
         _refuse(folder, changed, ": its stored runs come out differently when played again")
-    playing = folder.finished_runs() < plan.settings.runs
+    playing = not folder.done(stored.assign_attrs(runs=plan.settings.runs)).all()
     if not (playing or unsure or "token" in stored.attrs):
         return None
     attrs = stored.attrs | wanted.attrs

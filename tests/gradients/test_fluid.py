@@ -59,6 +59,15 @@ def test_the_gradient_by_the_policy():
     assert slopes.alpha == pytest.approx((ends[1] - ends[0]) / 0.002, rel=1e-3)
 
 
+def test_klucbs_scale_multiplies_log_t():
+    def plain(scale):
+        return balanced(lambda mean, pulls, t: klucb(mean, pulls / scale, t), [0.9, 0.6], 1000)
+
+    regret, (slopes, _) = value_and_slopes(jb.KLUCB(scale=0.5), [0.9, 0.6], 1000)
+    assert regret == pytest.approx(plain(0.5), rel=1e-4)
+    assert slopes.scale == pytest.approx((plain(0.501) - plain(0.499)) / 0.002, rel=2e-3)
+
+
 def test_ties_and_a_horizon_below_the_number_of_arms():
     regret, slopes = value_and_slopes(jb.UCB(), [0.5, 0.5], 1000)
     assert regret == 0 and np.isfinite(slopes[1].p).all()

@@ -2,6 +2,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from scipy import special
 
 import jaxbandits as jb
 from jaxbandits.gradients import estimators
@@ -46,6 +47,44 @@ def test_a_deterministic_policy_gets_the_slope_of_its_smoothed_regret():
     assert found.policy.alpha == pytest.approx(float(ends[1] - ends[0]) / 0.6, rel=0.1)
     assert found.estimators == {"policy.alpha": "smoothed", "arms.p": "score"}
     assert "policy.alpha" in str(found) and "width 0.1" in str(found)
+
+
+@pytest.mark.slow
+def test_the_paired_estimator_is_the_slope_between_two_values():
+    def exact(theta=0.6, p=(0.6, 0.4)):
+        return float(jb.exact_regret(jb.SoftElim(theta), jb.Bernoulli(list(p)), horizon=40))
+
+    def slope(regret, ends):
+        return (regret(ends[1]) - regret(ends[0])) / (ends[1] - ends[0])
+
+    step = np.array([-0.5, 0.5])
+    expected = [
+        slope(exact, 0.6 * np.exp(step)),
+        slope(lambda p: exact(p=(p, 0.4)), special.expit(special.logit(0.6) + step)),
+        slope(lambda p: exact(p=(0.6, p)), special.expit(special.logit(0.4) + step)),
+    ]
+    options = SIZE | {"estimator": "paired", "smoothing": 0.5}
+    rows = list(jb.sensitivity(jb.SoftElim(0.6), COINS, **options).rows())
+    assert {(row.estimator, row.note) for row in rows} == {("paired", "")}
+    _, _, slopes, stderrs, *_ = zip(*rows, strict=True)
+    assert_within_error(slopes, expected, stderrs)
+    assert max(stderrs) < 0.03
+    by_theta = jax.grad(lambda x: jb.expected_regret(jb.SoftElim(x), COINS, **options))(0.6)
+    assert by_theta == pytest.approx(slopes[0], rel=1e-4)
+
+
+def test_paired_slopes_on_a_grid_at_an_edge_and_across_a_tie():
+    """Equal shares lose 5 × the gap in 10 rounds, whatever the noise."""
+    options = {"horizon": 10, "runs": 2, "estimator": "paired"}
+    found = jb.sensitivity(jb.RoundRobin(), jb.Gaussian([[1, 0], [0, 3]], 1), **options)
+    np.testing.assert_allclose(found.arms.mean, [[2.5, -2.5], [-2.5, 2.5]], rtol=1e-4)
+    assert found.arms.std == 0
+    with pytest.warns(UserWarning, match="the best arm changes"):
+        found = jb.sensitivity(jb.RoundRobin(), jb.Bernoulli([0.5, 0.49, 0]), **options)
+    assert [row.note[:8] for row in found.rows()] == ["the best", "the best", "no room "]
+    assert np.isnan(found.arms.p[2])
+    with pytest.raises(ValueError, match='"auto" or "paired"'):
+        jb.expected_regret(jb.UCB(), COINS, horizon=10, estimator="score")
 
 
 def test_thompsons_prior():
@@ -100,7 +139,7 @@ def test_cells_that_share_luck_do_not_shrink_the_standard_error():
     ("policy", "arms", "expected"),
     [
         (jb.Rescaled(jb.SoftElim(1), 0, 2), COINS, "score smoothed smoothed score"),
-        (jb.KLUCB(jb.models.Gaussian()), jb.Pareto([2, 3]), "smoothed score smoothed"),
+        (jb.KLUCB(jb.models.Gaussian()), jb.Pareto([2, 3]), "smoothed smoothed score smoothed"),
         (jb.Thompson(jb.models.Gaussian()), jb.Poisson([1, 2]), "score score score score"),
         (jb.Thompson(jb.models.Bounded()), COINS, "smoothed smoothed score"),
         (jb.Greedy(), jb.ScaledBernoulli([0.5], 2), "score smoothed"),

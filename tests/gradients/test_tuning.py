@@ -39,7 +39,7 @@ def test_assumptions_are_tuned_only_when_named():
     ("policy", "options", "message"),
     [
         (jb.Greedy(), {}, "nothing to tune"),
-        (jb.KLUCB(jb.models.Gaussian()), {}, "only when named"),
+        (jb.IMED(jb.models.Gaussian()), {}, "only when named"),
         (jb.UCB(), {"parameters": ["alp"]}, "no parameter 'alp' to tune; it has alpha"),
         (jb.EpsilonGreedy(0), {}, "edge of its range"),
         (jb.UCB(), {"steps": 0}, "steps"),

@@ -43,14 +43,14 @@ def ucb(h, alpha=2):
     return h.mean + np.sqrt(alpha * np.log(h.t) / h.n)
 
 
-def klucb(h, model="Bernoulli", threshold="log"):
+def klucb(h, model="Bernoulli", threshold="log", scale=1):
     g = {
         "log": np.log(h.t),
         "horizon": np.log(h.horizon),
         "plus": np.log(h.t / h.n),
         "proved": np.log(h.t) + 3 * np.log(np.maximum(np.log(h.t), 1)),
     }[threshold]
-    return kl_upper(model, h.mean, g / h.n)
+    return kl_upper(model, h.mean, scale * g / h.n)
 
 
 def imed(h, model="Bernoulli"):

@@ -31,6 +31,7 @@ INDICES = {
         partial(plain.ucb, alpha=200),
     ),
     "klucb": (jb.KLUCB(), TEN_COINS, plain.klucb),
+    "klucb, scaled": (jb.KLUCB(scale=0.4), TEN_COINS, partial(plain.klucb, scale=0.4)),
     "imed": (jb.IMED(), COINS, plain.imed),
     "moss": (jb.MOSS(), COINS, plain.moss),
     "tuned": (jb.UCBTuned(), COINS, plain.ucb_tuned),

@@ -78,6 +78,20 @@ def test_a_bare_subclass_and_an_idle_wrapper_are_the_policy(policy):
     assert list(estimators.plan(twins[1], ARMS).values())[:-3] == planned[:-1]
 
 
+def test_a_subclass_of_klucb_with_a_scale_of_its_own_applies_it_once():
+    class Mine(jb.KLUCB):
+        scale: float = 0.25
+
+        def level(self, pulls, t, horizon):
+            return self.scale * super().level(pulls, t, horizon)
+
+    mine, built_in = (
+        jb.simulate(policy, jb.Bernoulli([0.6, 0.4]), horizon=50, runs=4).pulls
+        for policy in (Mine(), jb.KLUCB(scale=0.25))
+    )
+    np.testing.assert_array_equal(mine, built_in)
+
+
 def test_ucbs_powers_are_not_merely_lost_alike():
     assert not any(isinstance(outcome(feature, Plain(jb.UCB())), type) for feature in FEATURES)
     assert isinstance(fitted(bare(jb.UCB()), 0, 9), jb.Rescaled)
