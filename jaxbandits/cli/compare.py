@@ -2,7 +2,7 @@
 
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -12,7 +12,7 @@ from .table import counted, decimals_for, print_table
 
 if TYPE_CHECKING:
     from ..engine.feedback import Feedback
-    from .comparison import Average
+    from .comparison import Average, Jobs
     from .problem import Problem
 
 DEFAULT_POLICIES = {
@@ -41,6 +41,20 @@ _NEED_A_RANGE = ("KLUCB", "IMED", "Thompson")  # under their default model
     help=f"Runs on each instance.  [default: {DEFAULT_RUNS} over all instances, at least 2 each]",
 )
 @inputs.feedback_options
+@click.option(
+    "--stop",
+    metavar="TEXT",
+    help='A rule that ends each run and names a winner, such as "ZTest(z=2.5)", ProbabilityBest, '
+    "GLR or AtHorizon. It is checked whenever the policies learn.",
+)
+@click.option(
+    "--false-winners",
+    "rate",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    metavar="RATE",
+    help="First set the rule, for each policy, so that this share of runs stops when every arm "
+    "is like the first.",
+)
 @inputs.seed_option
 @click.option(
     "--method",
@@ -57,6 +71,8 @@ def compare(
     horizon: int,
     runs: int | None,
     feedback: "Feedback | None",
+    stop: str | None,
+    rate: float | None,
     seed: int,
     method: str,
     engine: str | None,
@@ -64,41 +80,52 @@ def compare(
 ) -> None:
     """Rank policies by their regret on the same rewards.
 
-    It writes summary.csv, curves.csv and regret.png.
+    It writes summary.csv, curves.csv and regret.png, and with --stop also stopping.png.
 
     \b
       jaxbandits compare --means 0.9,0.6
+      jaxbandits compare --means 0.2,0.25 --every 100 --stop ZTest --false-winners 0.05
       jaxbandits compare --arms "Gaussian([1, 0])" --policy "KLUCB(Gaussian)"
       jaxbandits compare --data trial.csv --arm treatment --reward improved
       jaxbandits compare --data tests.csv --instance test --arm headline \\
                          --successes clicks --trials impressions
     """
     from ..engine.progress import reporting
-    from . import comparison
+    from . import comparison, designs
     from .notices import print_feedback, print_if_single
 
     if len(texts) > MAX_POLICIES:
         raise ValueError(f"that is {len(texts)} policies, and the limit is {MAX_POLICIES}")
+    if rate and stop is None:
+        raise click.UsageError("--false-winners goes with --stop")
     output.require_writable(out)
     runs = runs or max(2, math.ceil(DEFAULT_RUNS / problem.instances))
     policies = problem.policies(texts, [] if texts else _defaults(problem, method, feedback))
     options = {"horizon": horizon, "key": seed, "method": method, "engine": engine or "auto"}
-    jobs = comparison.plan(policies, problem.groups, runs=runs, feedback=feedback, **options)
+    options |= {"feedback": feedback, "stop": None if stop is None else problem.rule(stop)}
+    jobs = comparison.plan(policies, problem.groups, runs=runs, **options)
+    calibrations = designs.calibrations(jobs, rate, problem.instances) if rate else {}
     setting = _describe(problem, runs)
-    click.echo(f"{setting} of {counted(horizon, 'round')}, seed {seed}.")
+    click.echo(f"{setting} of {'up to ' * bool(stop)}{counted(horizon, 'round')}, seed {seed}.")
     schedule = print_feedback(feedback)
     problem.announce()
 
-    with reporting(True, len(policies) * problem.instances * runs * horizon) as report:
+    rounds = comparison.rounds_in(jobs) * (2 if stop else 1) + comparison.rounds_in(calibrations)
+    with reporting(None, rounds) as report:
+        if rate:
+            jobs = designs.with_calibrated_rules(jobs, calibrations, rate, report)
         results = comparison.averages(jobs, report)
+        nulls = comparison.averages(designs.on_null_arms(jobs) if stop else {}, report)
     ranked = dict(sorted(results.items(), key=lambda item: item[1].mean[-1]))
     _print_ranking(ranked)
     print_if_single(runs)
-    bound = comparison.applicable_bound(list(policies.values()), problem.groups, horizon)
+    more, bound = _report_designs(ranked, nulls, jobs, rate) if stop else {}, None
+    if not stop:
+        bound = comparison.applicable_bound(list(policies.values()), problem.groups, horizon)
     if bound is not None:
         reached = bound * math.log(horizon)
         click.echo(f"Asymptotic lower bound: {bound:.5g} log T = {reached:.5g}.")
-    files = _files(results, ranked, bound, f"{setting}\n{schedule}".strip())
+    files = _files(results, ranked, more, bound, f"{setting}\n{schedule}".strip())
     output.write_files(out, files)
     click.echo(f"Wrote {', '.join(files)} in {click.format_filename(out)}.")
 
@@ -136,13 +163,35 @@ def _print_ranking(ranked: "dict[str, Average]") -> None:
     click.echo()
 
 
+def _report_designs(
+    ranked: "dict[str, Average]", nulls: "dict[str, Average]", jobs: "Jobs", rate: float | None
+) -> dict[str, Any]:
+    """Print how long and how sure each policy is, and return its columns for summary.csv."""
+    from ..stopping.figures import columns
+    from .designs import judged, print_designs
+
+    found = {text: judged(result, nulls[text]) for text, result in ranked.items()}
+    print_designs(list(found), list(found.values()))
+    rules = {text: repr(jobs[text][0].rule) for text in ranked}
+    if rate:
+        click.echo(f"The rules, set on other runs for {100 * rate:g}% of false winners:")
+        click.echo("\n".join(f"  {text}: {rule}" for text, rule in rules.items()))
+    return {text: columns(found[text]) | {"rule": rules[text]} for text in ranked}
+
+
 def _files(
-    results: "dict[str, Average]", ranked: "dict[str, Average]", bound: float | None, title: str
+    results: "dict[str, Average]",
+    ranked: "dict[str, Average]",
+    more: dict[str, Any],
+    bound: float | None,
+    title: str,
 ) -> dict[str, bytes]:
     from ..plots.curves import comparison_figure
+    from ..plots.stopping import design_figure
 
     summary = (
         {"policy": text, "regret": result.mean[-1], "stderr": result.stderr[-1]}
+        | more.get(text, {})
         for text, result in ranked.items()
     )
     curves = (
@@ -155,4 +204,4 @@ def _files(
         "curves.csv": output.csv_bytes(curves),
         # In the order typed, so that a policy keeps its colour from one figure to the next.
         "regret.png": output.figure_bytes(comparison_figure(results, bound, title)),
-    }
+    } | ({"stopping.png": output.figure_bytes(design_figure(results, title))} if more else {})

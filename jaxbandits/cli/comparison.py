@@ -21,6 +21,9 @@ from ..theory.divergences import lower_bound
 
 MAX_RUNS = 10**8  # of all policies and instances together; each keeps its final regret
 
+Jobs = dict[str, list[Job]]
+"""For each policy, a job for each group of instances."""
+
 
 class Average(NamedTuple):
     """One policy's regret, averaged over runs and instances."""
@@ -29,6 +32,11 @@ class Average(NamedTuple):
     mean: np.ndarray  # [C]
     stderr: np.ndarray  # [C]; from the luck of the runs, with the instances held fixed
     final: np.ndarray  # [instances, runs]: the regret at the horizon
+    # Likewise, with a stopping rule.
+    stopped: Any = None
+    correct: Any = None
+    stopped_at: Any = None
+    largest: Any = None  # of its statistic
 
     @property
     def freedom(self) -> int:
@@ -43,14 +51,9 @@ class Average(NamedTuple):
 
 def plan(
     policies: Mapping[str, Policy], groups: Sequence[InstanceGroup], *, runs: int, **options: Any
-) -> dict[str, list[Job]]:
+) -> Jobs:
     """A checked job for each policy and group, so that any refusal comes before any work."""
-    total = runs * len(policies) * sum(len(group.numbers) for group in groups)
-    if total > MAX_RUNS:
-        raise ValueError(
-            f"that is {total:,} runs over all policies and instances, and the limit is "
-            f"{MAX_RUNS:,}; ask for fewer runs, or use a sweep"
-        )
+    require_few_runs(runs * len(policies) * sum(len(group.numbers) for group in groups))
 
     def checked(name: str, group: InstanceGroup) -> Job:
         try:
@@ -63,7 +66,19 @@ def plan(
     return {name: [checked(name, group) for group in groups] for name in policies}
 
 
-def averages(jobs: Mapping[str, list[Job]], progress: Progress) -> dict[str, Average]:
+def require_few_runs(total: int) -> None:
+    if total > MAX_RUNS:
+        raise ValueError(
+            f"that is {total:,} runs over all policies and instances, and the limit is "
+            f"{MAX_RUNS:,}; ask for fewer runs, or use a sweep"
+        )
+
+
+def rounds_in(jobs: Jobs) -> int:
+    return sum(job.size * job.horizon for each in jobs.values() for job in each)
+
+
+def averages(jobs: Jobs, progress: Progress) -> dict[str, Average]:
     sums = {name: [_Sums(name, job) for job in jobs[name]] for name in jobs}
     tasks = (Task(each.job, tag=each) for group in sums.values() for each in group)
     with contextlib.closing(execute(tasks)) as blocks:
@@ -73,11 +88,13 @@ def averages(jobs: Mapping[str, list[Job]], progress: Progress) -> dict[str, Ave
                 block.task.tag.add(block)
 
     def average(name: str) -> Average:
-        final = np.concatenate([each.final.reshape(-1, each.job.runs) for each in sums[name]])
+        by_block = (values for each in sums[name] for values in each.finals)
+        runs, by_field = jobs[name][0].runs, zip(*by_block, strict=True)
+        final, *ends = (np.concatenate(values).reshape(-1, runs) for values in by_field)
         reward, unconverged = np.array([(x.reward, x.unconverged) for x in sums[name]]).T
         warn_of_failures(reward, unconverged, f"{name}: ", "unconverged in a sweep's results")
         parts = [each.regret.estimate.summed(weight=1 / len(final)) for each in sums[name]]
-        return Average(jobs[name][0].save_at, *Estimate.total(parts), final)
+        return Average(jobs[name][0].save_at, *Estimate.total(parts), final, *ends)
 
     return {name: average(name) for name in jobs}
 
@@ -87,7 +104,7 @@ class _Sums:
 
     def __init__(self, name: str, job: Job) -> None:
         self.name, self.job = name, job
-        self.final = np.empty(job.size, np.float64 if job.x64 else np.float32)
+        self.finals: list[list[np.ndarray]] = []  # for each block, the last fields of `Average`
         self.regret = RunningEstimate(job.size // job.runs, len(job.save_at))
         self.reward, self.unconverged = 0.0, 0  # over all runs, to warn of failures
         self._added, self._early = 0, dict[int, Block]()
@@ -99,7 +116,10 @@ class _Sums:
             block = self._early.pop(self._added)
             lanes, (saved, _, final) = block.lanes, block.report
             self.regret.add(lanes // self.job.runs, saved.regret)
-            self.final[lanes], self._added = saved.regret[:, -1], lanes[-1] + 1
+            self.finals.append([saved.regret[:, -1].copy()])
+            if (ends := final.verdict) is not None:
+                self.finals[-1] += ends.stopped, ends.correct, ends.stopped_at, final.largest
+            self._added = lanes[-1] + 1
             self.reward += sum(saved.reward[:, -1].tolist())
             self.unconverged += int(final.unconverged.sum())
 

@@ -65,7 +65,7 @@ import_option = click.option(
     multiple=True,
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     metavar="FILE.py",
-    help="Run a Python file, and know its policies, models and arm families by name.",
+    help="Run a Python file, and know its policies, models, families and rules by name.",
 )
 
 

@@ -15,6 +15,7 @@ from ..files.rescaling import fitted, reward_range
 from ..files.tables import InstanceGroup
 from ..parameters import batch_shape, leaf_specs
 from ..policies.base import Policy
+from ..stopping.base import Rule
 from .notices import print_arms
 
 
@@ -47,6 +48,11 @@ class Problem:
                 f"[0, 1] for {', '.join(rescaled)}. Regret stays in the data's units."
             )
         return policies
+
+    def rule(self, text: str) -> Rule:
+        if batch_shape(rule := self.names.parse(text, Rule)):
+            raise ValueError(f"rule {text!r} has a list where one number is expected")
+        return rule
 
     def announce(self) -> None:
         print_arms([group.arms for group in self.given], self.given, self.minimize)

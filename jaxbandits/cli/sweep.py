@@ -126,9 +126,11 @@ def _describe(plan: "Plan") -> None:
 
 
 def _print_summary(results: "xr.Dataset") -> None:
-    from ..sweeps.cells import Cells
-    from ..sweeps.dataset import summary
+    from ..numerics.estimates import Estimate
+    from ..sweeps.cells import Cells, label_of
+    from ..sweeps.dataset import designs, summary
     from ..sweeps.summaries import summarize
+    from .designs import print_designs
     from .notices import print_if_single
 
     count = results.sizes.get("instance", 1)
@@ -146,3 +148,8 @@ def _print_summary(results: "xr.Dataset") -> None:
         click.echo(f"... and {len(table) - _MAX_ROWS:,} more rows")
     if not sampled:
         print_if_single(results.sizes["run"])
+    if found := designs(results, ("instance",) * averaged):
+        rows = table[:_MAX_ROWS].drop(columns=["regret", "stderr"]).to_dict("records")
+        each = [{k: Estimate(x[0][n], x[1][n]) for k, x in found.items()} for n in range(len(rows))]
+        click.echo()
+        print_designs(list(map(label_of, rows)), each)

@@ -11,7 +11,7 @@ from .names import KINDS
 
 
 def import_classes(paths: Iterable[Path]) -> list[type]:
-    """The policies, models and arm families that the files define or import."""
+    """The policies, models, arm families and rules that the files define or import."""
     files = list(dict.fromkeys(path.resolve() for path in paths))
     # Where one file imports from another, the classes come from that other.
     elsewhere = {"jaxbandits", *(file.stem for file in files)}

@@ -1,4 +1,4 @@
-"""Policies, models and arms by name, and as text such as "KLUCB(Bounded(0, 120), batch=0.1)".
+"""Policies, models, arms and rules by name, and as text such as "KLUCB(Bounded(0, 120))".
 
 Text is parsed and never evaluated.
 """
@@ -17,11 +17,17 @@ import jaxbandits as jb
 from ..arms.base import Arms
 from ..models.base import Model
 from ..policies.base import Policy
+from ..stopping.base import Rule
 
-KINDS = (Policy, Model, Arms)
-MAX_LENGTH = {Policy: 1000, Model: 1000, Arms: 100_000}
-_EXAMPLES = {Policy: "UCB(alpha=0.5)", Model: "Bounded(0, 120)", Arms: "Gaussian([1, 0], std=2)"}
-_PREFIXES = re.compile(r"^((jb|jaxbandits|models)\.)+")
+KINDS = (Policy, Model, Arms, Rule)
+MAX_LENGTH = {Policy: 1000, Model: 1000, Rule: 1000, Arms: 100_000}
+_EXAMPLES = {
+    Policy: "UCB(alpha=0.5)",
+    Model: "Bounded(0, 120)",
+    Arms: "Gaussian([1, 0], std=2)",
+    Rule: "ZTest(z=2.5)",
+}
+_PREFIXES = re.compile(r"^((jb|jaxbandits|models|stopping)\.)+")
 
 
 def unknown(kind: str, name: Any, allowed: Collection[str]) -> str:
@@ -52,14 +58,14 @@ class Names:
     def __init__(self, classes: Iterable[type] = ()) -> None:
         self.classes = list(classes) if isinstance(classes, Iterable) else [None]
         if not all(_is_kind(cls, KINDS) for cls in self.classes):
-            expected = "a list of policy, model and arm family classes"
+            expected = "a list of policy, model, arm family and rule classes"
             raise TypeError(f"classes must be {expected}, not {classes!r:.200}")
 
     def find(self, name: Any, kind: type) -> Any:
         """The subclass of `kind` with this name. From Python, a class stands for itself."""
         if _is_kind(name, kind):
             return name
-        module: Any = jb.models if kind is Model else jb
+        module: Any = {Model: jb.models, Rule: jb.stopping}.get(kind, jb)
         public = (getattr(module, n) for n in module.__all__ if n[0].isupper() and n != "Wrapper")
         public = (cls for cls in public if _is_kind(cls, kind) and not inspect.isabstract(cls))
         bare = _PREFIXES.sub("", str(name))

@@ -3,6 +3,8 @@ from .arms import traffic as traffic
 from .curves import regret_curves as regret_curves
 from .overlays import indices as indices
 from .overlays import overlay_bound as overlay_bound
+from .stopping import duration_and_regret as duration_and_regret
+from .stopping import share_stopped as share_stopped
 from .sweeps import final_regret as final_regret
 from .sweeps import heat_map as heat_map
 from .sweeps import pulls_by_arm as pulls_by_arm

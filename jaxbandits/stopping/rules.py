@@ -68,7 +68,8 @@ class _Modelled(Rule):
 
     def requirements(self, support: Support) -> Iterator[Constraint]:
         for need in self.model.requirements(support):
-            yield need._replace(message=f"the rule {type(self).__name__}: {need.message}")
+            advice = need.message.partition(", or wrap the policy")[0]  # which a rule does not see
+            yield need._replace(message=f"the rule {type(self).__name__}: {advice}")
 
     def review(self, arms: Arms) -> None:
         self.model.review(arms)

@@ -41,11 +41,11 @@ def sweep(
         out: The sweep's folder. With None, nothing is kept.
         progress: True draws a bar, the default on a terminal or in a notebook. A function is
             called with each number of rounds played.
-        classes: A user's own policies, models and arm families, which `source` may then name.
+        classes: A user's own policies, models, families and rules, which `source` may then name.
         **settings: The file's top-level keys, which take the place of those in `source`: horizon,
-            runs, seed, method, save_at, tile_width, minimize, observe, engine, feedback, arms and
-            policies. Objects and classes, a user's own included, may stand for tables and names,
-            and `observe` takes functions as in `simulate`.
+            runs, seed, method, save_at, tile_width, minimize, observe, engine, feedback, stop,
+            arms and policies. Objects and classes, a user's own included, may stand for tables and
+            names, and `observe` takes functions as in `simulate`.
     """
     plan = Plan.read(source, classes, **settings)
     if out is None and jax.process_count() > 1:

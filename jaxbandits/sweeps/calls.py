@@ -14,6 +14,7 @@ import numpy as np
 from ..files.names import Names, kind_of
 from ..parameters import Spec, batch_shape, leaf_batch, leaf_specs, split_cells
 from ..policies.base import Policy
+from ..stopping.base import Rule
 from .axes import Axis, Choice, Term, alternatives, constant, listing, numbers_in, numeric, plain
 from .settings import SettingError, at, check_keys
 
@@ -88,6 +89,12 @@ def read_policies(entries: Any, names: Names) -> dict[str, Term]:
     return dict(zip(labels, terms, strict=True))
 
 
+def read_rule(entry: Any, names: Names) -> Term:
+    if isinstance(entry, list | tuple):
+        raise SettingError(f"stop: expected one rule, headed [stop], not {entry!r:.80}")
+    return constant(None) if entry is None else _read(names, entry, "stop", Rule)
+
+
 def _is_line(text: str) -> bool:
     return bool(text) and not {"Cc", "Cs", "Zl", "Zp"} & set(map(unicodedata.category, text))
 
@@ -115,7 +122,7 @@ def _text(entry: Any) -> str:
 
 
 def _read(names: Names, entry: Any, place: str, base: type, others: tuple[str, ...] = ()) -> Term:
-    """A policy or a model, given as a table, a name, a class, an object or text."""
+    """A policy, a model or a rule, given as a table, a name, a class, an object or text."""
     if isinstance(entry, str) and "(" in entry:
         with at(place):
             entry = names.parse(entry, base)

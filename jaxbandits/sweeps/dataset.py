@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..numerics.estimates import RunningEstimate
+from ..engine.referee import Verdict
+from ..numerics.estimates import Estimate, RunningEstimate
+from ..stopping.figures import figures
 from .additions import kept_cells
 from .axes import Axis, shape_of
 from .plan import Plan
@@ -35,6 +37,8 @@ def grid_of(plan: Plan, attrs: Mapping[str, Any]) -> xr.Dataset:
     variables = {"tile_width": (dims, widths.reshape(plan.shape)), **_arms(plan)}
     if plan.observed:
         attrs = {**attrs, "observed": json.dumps(plan.observed)}
+    if plan.settings.stop is not None:
+        attrs = {**attrs, "stops": 1}
     return xr.Dataset(variables, coords, {"format_version": FORMAT_VERSION, **attrs})
 
 
@@ -85,6 +89,9 @@ def filled(grid: xr.Dataset, earlier: xr.Dataset | None, blocks: Iterable[Block]
         "unconverged": ({}, "int32"),
         "done": ({}, "bool"),
     } | {name: (t | sizes, dtype) for name, (sizes, dtype) in observed.items()}
+    if "stops" in grid.attrs:
+        types = Verdict("int64", "bool", "int64", "bool", floats)
+        layouts |= {name: ({}, dtype) for name, dtype in types._asdict().items()}
     arrays = {
         name: np.full((*lanes, *sizes.values()), np.nan if "float" in dtype else 0, dtype)
         for name, (sizes, dtype) in layouts.items()
@@ -97,9 +104,8 @@ def filled(grid: xr.Dataset, earlier: xr.Dataset | None, blocks: Iterable[Block]
     for block in blocks:
         wanted = block["run"] < lanes[1]
         rows = (block["cell"][wanted], block["run"][wanted])
-        for name in arrays.keys() - {
-            "done"
-        }:  # a short horizon, or few arms, fills the first columns
+        # A short horizon, or few arms, fills the first columns.
+        for name in arrays.keys() - {"done"}:
             index: Any = (*rows, *map(slice, block[name].shape[1:]))
             arrays[name][index] = block[name][wanted]
         arrays["done"][rows] = True
@@ -155,3 +161,12 @@ def summary(results: xr.Dataset) -> pd.DataFrame:
     for column, name in (("regret", "regret_mean"), ("stderr", "regret_stderr")):
         table[column] = results[name].values.reshape(len(table), -1)[np.arange(len(table)), last]
     return table if "horizon" in results.dims else table.drop(columns="horizon")
+
+
+def designs(results: xr.Dataset, over: tuple[str, ...] = ()) -> dict[str, Estimate]:
+    """The figures of a finished sweep's rule, for each cell or group of cells, if it has a rule."""
+    if "stops" not in results.attrs:
+        return {}
+    runs, merged = results.sizes["run"], math.prod(results.sizes[dim] for dim in over)
+    ends = (results[x].transpose(..., *over, "run") for x in ("stopped", "correct", "stopped_at"))
+    return figures(*(each.values.reshape(-1, merged, runs) for each in ends))

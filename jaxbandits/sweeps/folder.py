@@ -22,8 +22,9 @@ import numpy as np
 import xarray as xr
 
 from ..files.output import csv_bytes, require_writable, write_files
+from ..stopping.figures import columns
 from .additions import kept_cells
-from .dataset import FORMAT_VERSION, Block, filled, summary
+from .dataset import FORMAT_VERSION, Block, designs, filled, summary
 
 _OUTPUTS = ("summary.csv", "regret.png")
 # It ends a file, with the checksum of all before it, since HDF5 can hang on a damaged one. Each
@@ -135,7 +136,7 @@ class Folder:
         """Write the results, and only then clear away the work."""
         if self.grid_file.exists():
             self._write(self.results_file, results)
-        table = summary(results)
+        table = summary(results).assign(**columns(designs(results)))
         rows = table.astype(object).where(table.notna(), None).to_dict("records")
         with _naming(self.path):
             write_files(self.path, {"summary.csv": csv_bytes(rows)})

@@ -16,10 +16,11 @@ from ..arms.base import Arms
 from ..arms.negation import minimized
 from ..engine.job import MAX_HORIZON, Job, default_rounds
 from ..engine.outcomes import Outcomes
+from ..engine.referee import Verdict
 from ..engine.tiles import Tiling, choose_tiling
 from ..files.names import Names
 from .axes import MAX_CELLS, Axis, Choice, Term, choices, counts, merged, numbers_in, shape_of
-from .calls import cells_of, read_policies
+from .calls import cells_of, read_policies, read_rule
 from .feedback import read_feedback
 from .instances import read_arms
 from .observed import PREFIX, Layout, layouts
@@ -50,10 +51,11 @@ class Plan:
         self.horizon, self.horizons = counts(settings.horizon, "horizon", MAX_HORIZON["leap"])
         self.arms, self.data, self.minimize = read_arms(settings, folder, names)
         self.feedback = read_feedback(settings, names)
+        self.rule = read_rule(settings.stop, names)
         self.policies = read_policies(settings.policies, names)
         self.rounds = self._saved_rounds()
         # Those that all variants share.
-        self.axes = merged(self.horizon.axes + self.arms.axes + self.feedback.axes)
+        self.axes = merged(self.horizon.axes + self.arms.axes + self.feedback.axes + self.rule.axes)
         self.own_axes = {label: self._grid(term)[0] for label, term in self.policies.items()}
         self._check_axes()
         variants = sum(math.prod(shape_of(axes)) for axes in self.own_axes.values())
@@ -95,6 +97,7 @@ class Plan:
     def result_bytes(self) -> int:
         floats, saved = np.dtype(jnp.result_type(float)).itemsize, len(self.rounds)
         each_run = floats * (saved + 2) + 8 * self.arms.n_arms + 5
+        each_run += (floats + 18) * (self.settings.stop is not None)
         for sizes, dtype in self.observed.values():
             each_run += saved * math.prod(sizes.values()) * np.dtype(dtype).itemsize
         return self.cells * (self.settings.runs * each_run + 16 * saved)
@@ -110,7 +113,7 @@ class Plan:
     def tiling(self, part: Part, width: int | None) -> Tiling:
         """All the horizons of a policy and shape get one tiling, and so one compiled program."""
         job = dataclasses.replace(part.job, horizon=max(self.horizons))
-        leaves, structure = jax.tree.flatten((job.policy, job.arms))
+        leaves, structure = jax.tree.flatten((job.policy, job.arms, job.rule))
         key = (structure, tuple(map(np.shape, leaves)), job.size, repr(job.feedback), width)
         if key not in self._tilings:
             with at(part.label):
@@ -136,8 +139,10 @@ class Plan:
 
     def _check_axes(self) -> None:
         for axis in (*self.axes, *(axis for axes in self.own_axes.values() for axis in axes)):
-            reserved = axis.name in RESERVED_NAMES or (
-                self.settings.observe and axis.name.startswith(PREFIX)
+            reserved = (
+                axis.name in RESERVED_NAMES
+                or (self.settings.observe and axis.name.startswith(PREFIX))
+                or (self.settings.stop is not None and axis.name in Verdict._fields)
             )
             if reserved and (axis.name, axis.place) != ("horizon", "horizon"):
                 raise SettingError(f"{axis.place}: the results use the name {axis.name} already")
@@ -182,6 +187,7 @@ class Plan:
                         observe=settings.observe,
                         engine=settings.engine,
                         feedback=self.feedback.build(choice),
+                        stop=self.rule.build(choice),
                     )
                     job.review()
                 if math.prod(job.shape) != len(numbers):

@@ -64,6 +64,7 @@ class Settings(pydantic.BaseModel):
     observe: Any = None
     engine: Literal["auto", "xla", "kernel"] = "auto"
     feedback: Any = None
+    stop: Any = None
     arms: Any
     policies: Any
 
