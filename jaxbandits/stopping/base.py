@@ -30,7 +30,7 @@ class Rule(Parametrised):
         # Declared on this class, it would come before the fields of every subclass.
         declared = (name for kind in cls.__mro__ for name in inspect.get_annotations(kind))
         if cls.bar_name == "bar" and "bar" not in declared:
-            cls.__annotations__["bar"] = Parameter
+            cls.__annotations__ = inspect.get_annotations(cls) | {"bar": Parameter}
             cls.bar = parameter(default=vars(cls).get("bar", 0.0))  # type: ignore[attr-defined]
         super().__init_subclass__(**options)
 

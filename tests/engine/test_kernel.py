@@ -61,6 +61,11 @@ def test_grids_families_tables_and_observers():
     assert_engines_agree(jb.UCB([[0.5], [2]]), arms, horizon=300, runs=7, observe=observe)
 
 
+def test_late_feedback_and_stopping():
+    options = {"feedback": jb.Feedback(4, 3), "stop": jb.stopping.ZTest(1.3)}
+    assert_engines_agree(jb.UCB(), ARMS, horizon=HORIZON, runs=32, **options)
+
+
 def test_gradients():
     size = {"horizon": 40, "runs": 64}
     found = [jb.sensitivity(jb.SoftElim(0.6), ARMS, engine=e, **size) for e in ("kernel", "xla")]

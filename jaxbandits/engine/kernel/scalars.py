@@ -120,9 +120,8 @@ def _apply(equation: Any, x: list[Any], rules: Rules) -> Any:
         return _window(x[0], [start[()] for start in x[1:]], shape)
     if name == "gather" and x[1].ndim == 1:
         axes = params["dimension_numbers"].start_index_map
-        return _window(x[0], _starts(x[0], axes, _whole(x[1])), params["slice_sizes"]).reshape(
-            shape
-        )
+        starts = _starts(x[0], axes, _whole(x[1]))
+        return _window(x[0], starts, params["slice_sizes"]).reshape(shape)
     x = list(map(_whole, x))
     if name in ("copy", "name", "stop_gradient", "reshard"):
         return x[0]

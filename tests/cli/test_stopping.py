@@ -1,0 +1,62 @@
+"""compare --stop."""
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+import jaxbandits as jb
+from jaxbandits.cli import main
+from jaxbandits.stopping.figures import figures
+from tests.cli.test_gradients import invoke
+from tests.support import assert_within_error
+
+OPTIONS = ["compare", "--means", "0.3,0.6", "--policy", "RoundRobin", "--every", "20"]
+OPTIONS += ["--horizon", "100", "--runs", "2000"]
+
+
+def simulated(means, rule):
+    options = {"horizon": 100, "runs": 2000, "feedback": jb.Feedback(20), "stop": rule}
+    return jb.simulate(jb.RoundRobin(), jb.Bernoulli(means), **options)
+
+
+def test_the_figures_are_those_of_simulate(tmp_path):
+    output, (row,) = invoke(tmp_path, *OPTIONS, "--stop", "ZTest(3)")
+    found, null = (simulated(p, jb.stopping.ZTest(3)) for p in ([0.3, 0.6], [0.3, 0.3]))
+    runs = {"stopped": found.stopped, "correct": found.correct, "false_winners": null.stopped}
+    for name, values in (runs | {"rounds_mean": found.stopped_at}).items():
+        assert float(row[name]) == pytest.approx(values.mean())
+        assert float(row[f"{name}_stderr"]) == pytest.approx(values.std(ddof=1) / 2000**0.5)
+    assert found.stopped.mean() < 0.9 and row["rounds_p90"] == "100"
+    assert "the horizon  " in output and "reached the horizon without stopping" in output
+    assert list(tmp_path.rglob("stopping.png"))
+    t, shares = jb.plots.share_stopped(found).lines[0].get_data()
+    assert shares.tolist() == [(found.stopped & (found.stopped_at <= s)).mean() for s in t]
+    point = jb.plots.duration_and_regret(found).lines[0]
+    np.testing.assert_allclose(point.get_xydata(), [[found.stopped_at.mean(), found.mean[-1]]])
+    assert point.get_markerfacecolor() == "white"
+
+
+def test_false_winners_are_calibrated(tmp_path):
+    output, (row,) = invoke(tmp_path, *OPTIONS, "--stop", "ZTest(9)", "--false-winners", "0.1")
+    assert f"RoundRobin: {row['rule']}" in output and "z=2." in row["rule"]
+    assert_within_error(float(row["false_winners"]), 0.1, (0.09 / 2000 + 0.09 / 5000) ** 0.5)
+
+
+def test_the_error_of_a_percentile_is_its_spread():
+    times = np.random.default_rng(0).exponential(size=(400, 1, 1000))
+    found = figures(times > 0, times > 0, times)["rounds_p90"]
+    assert_within_error(found.stderr.mean(), (0.09 / 1000) ** 0.5 / 0.1, found.stderr.std() / 20)
+
+
+@pytest.mark.parametrize(
+    "options, message",
+    [
+        (["--false-winners", "0.1"], "goes with --stop"),
+        (["--stop", "ZTest([1, 2])"], "has a list where one number is expected"),
+        (["--stop", "AtHorizon", "--false-winners", "0.1"], "a rule that can stop"),
+        (["--stop", "UCB"], "unknown rule"),
+    ],
+)
+def test_refusals(options, message, tmp_path):
+    result = CliRunner().invoke(main, [*OPTIONS, *options, "--out", str(tmp_path)])
+    assert result.exit_code and message in result.output
