@@ -32,7 +32,6 @@ def contest(
         common.curve(ax, result.t, result.mean, result.stderr, name)
         numbers[name] = {"regret": result.mean[-1], "stderr": result.stderr[-1]}
     ax.set(title=title, xlabel="round", ylabel="regret")
-    ax.legend()
     return numbers
 
 
@@ -59,13 +58,14 @@ def run(out: Path, small: bool = False) -> dict[str, Any]:
         ),
         "adverts": contest(
             axes[2],
-            "Adverts: a click's value is known",
+            "Adverts: known click values",
             adverts,
             for_adverts,
             40_000 // shorter,
             runs,
         ),
     }
+    jb.plots.share_legend(figure)
     return common.save(out, "applications", figure, numbers)
 
 

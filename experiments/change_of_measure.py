@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 
 import jaxbandits as jb
 from jaxbandits import theory
+from jaxbandits.plots.style import BOUND
 
 from . import common
 
@@ -22,9 +23,9 @@ def decomposition(ax: Axes, arm: np.ndarray, reward: np.ndarray) -> dict[str, An
     measured = jb.Estimate.over_runs(np.log(ratio).cumsum(axis=-1))
     pulls = (arm[..., None] == [0, 1]).mean(axis=0).cumsum(axis=0)
     formula = theory.history_kl(pulls, theory.binary_kl(MU, NU))
-    common.curve(ax, t, *measured, "mean log likelihood ratio")
-    ax.plot(t, formula, "k--", label="Σ E[pulls] × KL")
-    ax.set(title="Divergence decomposition, for UCB", xlabel="round", ylabel="nats")
+    common.curve(ax, t, *measured, "log likelihood ratio")
+    ax.plot(t, formula, label="Σ E[pulls] × KL", **BOUND)
+    ax.set(title="Divergence decomposition", xlabel="round", ylabel="nats")
     return {"log_ratio": measured.mean, "stderr": measured.stderr, "formula": formula}
 
 
@@ -34,8 +35,8 @@ def data_processing(ax: Axes, arm: np.ndarray, history_kl: Any) -> dict[str, Any
     under_mu, under_nu = ((arm == 0).cumsum(axis=-1) > t / 2).mean(axis=1)
     ahead = t > 2  # in the first pass the event says nothing
     event_kl = theory.binary_kl(under_mu, under_nu)
-    ax.plot(t, history_kl, "k--", label="KL of the histories")
-    ax.plot(t[ahead], event_kl[ahead], label='kl of "arm 0 leads in pulls"')
+    ax.plot(t, history_kl, label="KL of the histories", **BOUND)
+    ax.plot(t[ahead], event_kl[ahead], label='kl of "arm 0 leads"')
     ax.set(title="Data processing", xlabel="round", ylabel="nats")
     return {"event_kl": event_kl, "history_kl": history_kl}
 
@@ -48,8 +49,8 @@ def donsker_varadhan(ax: Axes) -> dict[str, Any]:
     along = theory.donsker_varadhan(g, p, q)
     noisy = theory.donsker_varadhan(g + np.random.default_rng(0).normal(0, 0.5, g.shape), p, q)
     ax.plot(scale, along, label="g = s log(p/q)")
-    ax.plot(scale, noisy, ".", markersize=3, label="the same plus noise")
-    ax.axhline(theory.kl(p, q), color="black", linestyle="--", label="KL(p, q)")
+    ax.plot(scale, noisy, ".", markersize=2, label="the same plus noise")
+    ax.axhline(theory.kl(p, q), label="KL(p, q)", **BOUND)
     ax.set(title="Donsker-Varadhan", xlabel="s", ylabel="E_p g − log E_q exp(g)")
     return {
         "kl": theory.kl(p, q),
@@ -68,7 +69,9 @@ def run(out: Path, small: bool = False) -> dict[str, Any]:
     numbers["data_processing"] = data_processing(axes[1], arm, numbers["decomposition"]["formula"])
     numbers["donsker_varadhan"] = donsker_varadhan(axes[2])
     for ax in axes:
-        ax.legend()
+        low, high = ax.get_ylim()
+        ax.set_ylim(top=high + 0.35 * (high - low))  # room for the legend
+        ax.legend(loc="upper left", handlelength=2)
     return common.save(out, "change_of_measure", figure, numbers)
 
 

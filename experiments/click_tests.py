@@ -68,7 +68,7 @@ def run(out: Path, small: bool = False, data: Path | None = None) -> dict[str, A
     judged.errorbar(alpha, mean[-1], 2 * stderr[-1], fmt="o", label=f"Tuned: {alpha:.2g}")
     judged.set(xscale="log", xlabel="alpha", ylabel=f"Clicks lost in {horizon:,} views")
     judged.set_title("The other half, ± 2 standard errors")
-    judged.legend(frameon=False)
+    judged.legend()
     figure.suptitle("Made-up click tests" if data is None else data.name, parse_math=False)
     numbers = {
         "tests": [sum(arms.shape[0] for arms in half) for half in (training, held_out)],

@@ -11,29 +11,36 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from jaxbandits import plots
 from jaxbandits.plots import style
 
-PANEL_INCHES = (4.6, 3.6)
-DOTS_PER_INCH = 90
+DOTS_PER_INCH = 170
 
 
 def panels(columns: int, rows: int = 1, **options: Any) -> tuple[Figure, Any]:
-    """A figure, and its axes as a flat array. pyplot is not involved."""
-    width, height = PANEL_INCHES
-    figure = Figure(figsize=(columns * width, rows * height), layout="constrained")
-    axes = figure.subplots(rows, columns, squeeze=False, **options).ravel()
+    """A figure as wide as a paper's column or page, and its axes."""
+    figure, axes = plots.panels(columns, rows, **options)
     for ax in axes:
-        ax.spines[["top", "right"]].set_visible(False)
-        ax.locator_params(axis="x", nbins=5)  # long round numbers would collide
+        ax.locator_params(axis="x", nbins=4)  # long round numbers would collide
     return figure, axes
+
+
+def looks(ax: Axes, label: str) -> dict[str, Any]:
+    """The label, and the colour and dashes that it has in every panel of this figure."""
+    return style.line_style(style.place_of(ax, label)) | {"label": label}
 
 
 def curve(ax: Axes, x: Any, mean: Any, stderr: Any, label: str) -> Any:
     """Draw a mean with its 95% band, and return its colour."""
-    (line,) = ax.plot(x, mean, label=label)
-    band = {"color": line.get_color(), "alpha": style.BAND_ALPHA, "linewidth": 0}
-    ax.fill_between(x, mean - style.BAND_ERRORS * stderr, mean + style.BAND_ERRORS * stderr, **band)
-    return line.get_color()
+    style.draw_band(ax, x, mean, style.BAND_ERRORS * stderr, label, own := looks(ax, label))
+    return own["color"]
+
+
+def points(ax: Axes, x: Any, mean: Any, stderr: Any, label: str) -> None:
+    """Draw means with their 95% bars."""
+    own = looks(ax, label)
+    marks = {"marker": style.mark_of(own), "linestyle": ""}
+    ax.errorbar(x, mean, style.BAND_ERRORS * np.asarray(stderr), **own | marks)
 
 
 def slope(x: Any, y: Any) -> float:

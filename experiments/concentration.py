@@ -11,6 +11,7 @@ from scipy import special, stats
 
 import jaxbandits as jb
 from jaxbandits import plots, theory
+from jaxbandits.plots.style import BOUND, COLOURS
 
 from . import common
 
@@ -38,13 +39,13 @@ def clean_event(ax: Axes) -> dict[str, Any]:
             clean[outside] = 0
         last.append(stats.binom.pmf(np.flatnonzero(outside), horizon, 0.5).sum())
         ever.append(failed * (2 - failed))  # of two independent arms
-    ax.loglog(horizons, ever, "o-", label="either arm, at any count")
-    ax.loglog(horizons, last, "o-", label="one arm, at count T")
-    plots.overlay_bound(ax, partial(theory.clean_event_failure, 2), label="2K/T³", color="C0")
-    plots.overlay_bound(ax, theory.interval_failure, label="2/T⁴", color="C1")
-    ax.legend(ncols=2, fontsize="small")
+    ax.loglog(horizons, ever, marker="o", label="either arm, at any count")
+    ax.loglog(horizons, last, marker="s", label="one arm, at count T")
+    plots.overlay_bound(ax, partial(theory.clean_event_failure, 2), label="2K/T³", color=COLOURS[0])
+    plots.overlay_bound(ax, theory.interval_failure, label="2/T⁴", color=COLOURS[1])
+    ax.legend(ncols=2)
     ax.set(title="Clean event: two fair coins", xlabel="T", ylabel="exact P(an interval fails)")
-    ax.set_ylim(top=1e-1)
+    ax.set_ylim(top=1e1)
     return {
         "horizon": horizons,
         "one_interval": last,
@@ -94,7 +95,7 @@ def mixture(ax: Axes, rng: Generator, runs: int) -> dict[str, Any]:
     for row, won in zip(shortfall, heads, strict=True):
         total = np.outer(won, np.log1p(-bets / 2)) + np.outer(n - won, np.log1p(bets / 2))
         row[:] = total.max(axis=1) - special.logsumexp(total, axis=1, b=1 / len(bets))
-    ax.semilogx(n, shortfall.T, color="C0", alpha=0.3, linewidth=0.7)
+    ax.semilogx(n, shortfall.T, "-", color=COLOURS[0], alpha=0.3, linewidth=0.7)
     plots.overlay_bound(ax, theory.mixture_slack, label="log(n + 1) + 1")
     ax.set(title="Exp-concave sums: coins of every bias", xlabel="n")
     ax.set_ylabel("max Σg − log E exp(Σg)")
@@ -114,19 +115,19 @@ def anytime(ax: Axes, rng: Generator, runs: int) -> dict[str, Any]:
         samples = np.broadcast_to(values, counts.shape)
         evidence = n * np.asarray(jb.klinf(samples, values @ probs, model, weights=counts))
         threshold = np.asarray(theory.anytime_threshold(n, delta, model))
-        (line,) = ax.plot(n, evidence.max(axis=0), label=name)
-        ax.plot(n, threshold, "--", color=line.get_color())
+        (line,) = ax.plot(n, evidence.max(axis=0), **common.looks(ax, name))
+        ax.plot(n, threshold, **BOUND | {"color": line.get_color()})
         crossed = (evidence >= threshold).any(axis=1).mean()
         numbers[name] = {"crossed": crossed, "largest": evidence.max()}
-    ax.set(title="Anytime bound (dashed), at 5%", xlabel="n")
-    ax.set_ylabel(f"largest n KL_inf of {runs:,} sequences")
+    ax.set(title="Anytime bound (thin dashes), at 5%", xlabel="n")
+    ax.set_ylabel(f"largest n KL_inf of {runs:,}")
     ax.legend()
     return numbers
 
 
 def run(out: Path, small: bool = False) -> dict[str, Any]:
     rng, runs = np.random.default_rng(0), 10_000 if small else 200_000
-    figure, axes = common.panels(3, rows=2)
+    figure, axes = common.panels(2, rows=3, size=(6.8, 6.3))
     numbers = {
         "runs": runs,
         "hoeffding": hoeffding(axes[0], rng, runs),

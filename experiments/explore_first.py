@@ -23,12 +23,12 @@ def length_of_exploration(ax: Axes, runs: int) -> dict[str, Any]:
     regret, stderr = result.mean[:, -1], result.stderr[:, -1]
     every = np.arange(1, 201)
     exact = np.asarray(theory.explore_first_gaussian_regret(GAUSSIANS, horizon, every))
-    ax.errorbar(lengths, regret, 1.96 * stderr, fmt="o", color="C1", label="simulated")
-    ax.plot(every, exact, label="exact")
+    ax.plot(every, exact, **common.looks(ax, "exact"))
+    common.points(ax, lengths, regret, stderr, "simulated")
     plots.overlay_bound(
         ax, lambda n: theory.explore_first_gaussian_upper(GAUSSIANS, horizon, n), label="bound"
     )
-    ax.set(title=f"Gaussians {GAP} apart, T = {horizon:,}", xlabel="pulls per arm", ylabel="regret")
+    ax.set(title=f"Gaussians {GAP} apart", xlabel="pulls per arm", ylabel="regret")
     ax.set_ylim(0, 250)
     return {
         "pulls_per_arm": lengths,
@@ -54,10 +54,10 @@ def worst_case(ax: Axes, horizons: np.ndarray, runs: int) -> dict[str, Any]:
     numbers = {"horizon": horizons, "bound": bound}
     for name, regret in worst.items():
         exponent = common.slope(np.log(horizons), np.log(regret / np.cbrt(np.log(horizons))))
-        ax.loglog(horizons, regret, "o-", label=f"{name}: b = {exponent:.2f}")
+        ax.loglog(horizons, regret, marker="o", **common.looks(ax, f"{name}: b = {exponent:.2f}"))
         numbers[name] = {"regret": regret, "exponent": exponent}
-    plots.overlay_bound(ax, lambda _: bound, label="explore-first's bound")
-    ax.set(title="Worst of 7 gaps, fitted by T^b (log T)^(1/3)", xlabel="horizon", ylabel="regret")
+    plots.overlay_bound(ax, lambda _: bound, label="bound")
+    ax.set(title="Worst of 7 gaps", xlabel="horizon", ylabel="regret")
     return numbers
 
 
@@ -71,10 +71,10 @@ def known_gap(ax: Axes, horizons: np.ndarray, runs: int) -> dict[str, Any]:
     lengths = [float(policy.pulls_per_arm) for policy in policies]
     exact = theory.explore_first_gaussian_regret(GAUSSIANS, horizons, lengths)
     bound = theory.explore_first_gaussian_upper(GAUSSIANS, horizons, lengths)
-    ax.errorbar(horizons, regret, 1.96 * stderr, fmt="o", color="C1", label="simulated")
-    ax.semilogx(horizons, exact, label="exact")
+    ax.semilogx(horizons, exact, **common.looks(ax, "exact"))
+    common.points(ax, horizons, regret, stderr, "simulated")
     plots.overlay_bound(ax, lambda _: bound, label="bound")
-    ax.set(title="The same Gaussians, with the gap known", xlabel="horizon", ylabel="regret")
+    ax.set(title="The Gaussians, gap known", xlabel="horizon", ylabel="regret")
     return {
         "horizon": horizons,
         "pulls_per_arm": lengths,
@@ -94,6 +94,7 @@ def run(out: Path, small: bool = False) -> dict[str, Any]:
         "worst_case": worst_case(axes[1], horizons, runs=64),
         "known_gap": known_gap(axes[2], horizons[:6], runs=500 if small else 4_000),
     }
+    plots.share_legend(figure)
     return common.save(out, "explore_first", figure, numbers)
 
 

@@ -1,4 +1,7 @@
-"""KL_inf-UCB against Robust UCB on two Pareto arms, and a confidence sequence for one's mean."""
+"""KL_inf-UCB against UCB and Robust UCB on two instances, and a confidence sequence for a mean.
+
+The instances are those of the sweep files `heavy_tails_rare.toml` and `heavy_tails_pareto.toml`.
+"""
 
 from pathlib import Path
 from typing import Any
@@ -7,48 +10,51 @@ import numpy as np
 from matplotlib.axes import Axes
 
 import jaxbandits as jb
+from jaxbandits.plots.style import BAND_ALPHA, BOUND, COLOURS
 
 from . import common
 
-ARMS = jb.GeneralizedPareto(loc=-1, scale=[2, 1], xi=0.2)
+SWEEPS = Path(__file__).parent / "sweeps"
 MODEL = jb.models.MomentBound(bound=7, epsilon=0.7)
-POLICIES = {
-    "RobustUCB": jb.RobustUCB(bound=7, epsilon=0.7),
-    'KLUCB, "proved"': jb.KLUCB(MODEL, "proved", batch=0.1),
-    'KLUCB, "log"': jb.KLUCB(MODEL, batch=0.1),
+INSTANCES = {
+    "rare": (
+        "A rare 100 against a sure 1/2",
+        jb.ScaledBernoulli(p=[0.01, 1], value=[100, 0.5]),
+        jb.models.MomentBound(150, 1),
+    ),
+    "pareto": ("Two Pareto arms", jb.GeneralizedPareto(loc=-1, scale=[2, 1], xi=0.2), MODEL),
 }
 
 
-def regrets(ax: Axes, horizon: int, runs: int) -> dict[str, Any]:
-    numbers: dict[str, Any] = {"horizon": horizon, "runs": runs}
-    for name, policy in POLICIES.items():
-        result = jb.simulate(policy, ARMS, horizon=horizon, runs=runs)
-        common.curve(ax, result.t, result.mean, result.stderr, name)
-        numbers[name] = {"regret": result.mean[-1], "stderr": result.stderr[-1]}
-    bound = float(jb.lower_bound(ARMS, MODEL)) * np.log(result.t)
-    ax.plot(result.t, bound, "k--", label="Asymptotic lower bound")
-    ax.set(xscale="log", yscale="log", xlim=(10, horizon), ylim=(3, None))
-    ax.set(xlabel="Round", ylabel="Regret", title="Two Pareto arms")
-    ax.legend(frameon=False)
-    return numbers | {"lower_bound": bound[-1]}
+def regrets(ax: Axes, name: str, size: dict[str, int]) -> dict[str, Any]:
+    title, arms, model = INSTANCES[name]
+    results = jb.sweep(SWEEPS / f"heavy_tails_{name}.toml", **size)
+    horizon, constant = int(results["horizon"]), float(jb.lower_bound(arms, model))
+    jb.plots.regret_over_time(results, ax, lower_bound=constant, log_x=True, log_y=True)
+    ax.set(title=title, xlim=(10, horizon), ylim=(1, None))
+    numbers = jb.summarize(results).set_index("policy").to_dict("index")
+    return numbers | {"horizon": horizon, "lower_bound": constant * np.log(horizon)}
 
 
 def intervals(ax: Axes, size: int) -> dict[str, Any]:
     best = jb.GeneralizedPareto(loc=-1, scale=[2], xi=0.2)
     samples = jb.simulate(jb.RoundRobin(), best, horizon=size, trace=True).trace.reward[0]
     n, lower, upper = jb.confidence_sequence(samples, MODEL)
-    ax.fill_between(n, lower, upper, alpha=0.25, linewidth=0, label="95% confidence sequence")
-    ax.plot(n, np.cumsum(np.asarray(samples, float))[n - 1] / n, label="Sample mean")
-    ax.axhline(float(best.means[0]), color="k", linestyle="--", label="True mean")
-    ax.set(xscale="log", xlim=(1, size), xlabel="Samples", ylabel="Mean", title="The better arm")
-    ax.legend(frameon=False, loc="lower right")
+    band = {"color": COLOURS[-1], "alpha": BAND_ALPHA, "linewidth": 0}
+    ax.fill_between(n, lower, upper, label="95% confidence sequence", **band)
+    ax.plot(n, np.cumsum(np.asarray(samples, float))[n - 1] / n, color=COLOURS[-1])
+    ax.axhline(float(best.means[0]), **BOUND)
+    ax.set(xscale="log", xlim=(1, size), xlabel="Samples", ylabel="Sample mean")
+    ax.set_title("The better Pareto arm")
     return {"samples": size, "lower": lower[-1], "upper": upper[-1]}
 
 
 def run(out: Path, small: bool = False) -> dict[str, Any]:
-    horizon, runs = (1000, 8) if small else (100_000, 100)
-    figure, (left, right) = common.panels(2)
-    numbers = {"regret": regrets(left, horizon, runs), "interval": intervals(right, horizon // 10)}
+    size = {"horizon": 1000, "runs": 8} if small else {}
+    figure, (*left, right) = common.panels(3)
+    numbers = {name: regrets(ax, name, size) for name, ax in zip(INSTANCES, left, strict=True)}
+    numbers["interval"] = intervals(right, 100 if small else 10_000)
+    jb.plots.share_legend(figure)
     return common.save(out, "heavy_tail_example", figure, numbers)
 
 

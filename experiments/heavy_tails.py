@@ -20,11 +20,13 @@ def close_laws(ax: Axes) -> dict[str, Any]:
     point, cost = theory.contamination(mean=0.5, target=10, mass=mass)
     coin, moved = [0.5, 0.5, 0], [(1 - mass) / 2, (1 - mass) / 2, mass]
     means = jb.Discrete([0, 1, float(point)], [coin, moved]).means
-    for shift, probs, mean in zip((-0.2, 0.2), (coin, moved), means, strict=True):
-        ax.bar(np.arange(3) + shift, probs, 0.4, log=True, label=f"mean {mean:.3g}")
+    for n, (probs, mean) in enumerate(zip((coin, moved), means, strict=True)):
+        bars = {"color": ("0.3", "0.7")[n], "label": f"mean {mean:.3g}"}
+        ax.bar(np.arange(3) - 0.2 + 0.4 * n, probs, 0.4, log=True, **bars)
     ax.set_xticks(range(3), ["0", "1", f"{point:,.1f}"])
     ax.set(title=f"Two laws {cost:.4f} apart in KL", xlabel="reward", ylabel="probability")
-    ax.legend()
+    ax.set_ylim(top=5)
+    ax.legend(handlelength=1)
 
     targets = np.array([1.0, 2, 5, 10])
     within_model = jb.klinf(np.broadcast_to([0.0, 1.0], (len(targets), 2)), targets, MODEL)
@@ -45,18 +47,18 @@ def rare_rewards(mean_ax: Axes, spread_ax: Axes, horizon: int, runs: int) -> dic
         result = jb.simulate(policy, arms, horizon=horizon, runs=runs)
         common.curve(mean_ax, result.t, result.mean, result.stderr, name)
         share = result.pulls[:, 0] / horizon
-        spread_ax.hist(share, np.linspace(0, 1, 41), alpha=0.7, label=name)
+        bins, looks = np.linspace(0, 1, 21), common.looks(spread_ax, name)
+        spread_ax.hist(share, bins, histtype="step", **looks)
         numbers[name] = {
             "regret": result.mean[-1],
             "stderr": result.stderr[-1],
             "misled": np.mean(share < 0.5),
         }
     plots.overlay_bound(
-        mean_ax, lambda t: theory.asymptotic_regret(arms, t, MODEL), label="asymptotic lower bound"
+        mean_ax, lambda t: theory.asymptotic_regret(arms, t, MODEL), label="lower bound"
     )
     mean_ax.set(title="A rare 100 against a sure 1/2", xlabel="round", ylabel="regret")
-    spread_ax.set(title="Each run", xlabel="share of pulls on the better arm", ylabel="runs")
-    spread_ax.legend()
+    spread_ax.set(title="Each run", xlabel="the better arm's share", ylabel="runs")
     return numbers
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 import jaxbandits as jb
+from jaxbandits.plots.style import BOUND
 
 from . import common
 
@@ -42,9 +43,9 @@ def run(out: Path, small: bool = False) -> dict[str, Any]:
         ax.set(xscale="log", xlabel=label)
     uniform = horizon * (max(MEANS) - np.mean(MEANS))
     for ax in axes:
-        ax.axhline(uniform, color="k", linestyle="--", linewidth=1, label="Equal shares")
+        ax.axhline(uniform, label="Equal shares", **BOUND)
     axes[0].set(ylabel=f"Regret after {horizon:,} rounds", ylim=(0, None))
-    axes[0].legend(frameon=False, loc="center left")
+    jb.plots.share_legend(figure)
     return common.save(out, "late_feedback", figure, numbers)
 
 

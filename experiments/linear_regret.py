@@ -14,12 +14,12 @@ def run(out: Path, small: bool = False) -> dict[str, Any]:
     arms = jb.Bernoulli([0.9, 0.6])
     horizon, runs = (1_000, 2_000) if small else (5_000, 10_000)
     cases = {
-        "RoundRobin": (jb.RoundRobin(), theory.round_robin_regret, "exact: T × mean gap"),
-        "Greedy": (jb.Greedy(), theory.greedy_lower, "lower bound: 0.018 (T − 2)"),
+        "RoundRobin": (jb.RoundRobin(), theory.round_robin_regret, "T × mean gap"),
+        "Greedy": (jb.Greedy(), theory.greedy_lower, "0.018 (T − 2)"),
         "EpsilonGreedy": (
             jb.EpsilonGreedy(0.1),
             partial(theory.epsilon_greedy_lower, epsilon=0.1),
-            "lower bound: 0.1 × T × mean gap",
+            "0.1 T × mean gap",
         ),
     }
     figure, axes = common.panels(3)
@@ -28,7 +28,7 @@ def run(out: Path, small: bool = False) -> dict[str, Any]:
         result = jb.simulate(policy, arms, horizon=horizon, runs=runs)
         common.curve(ax, result.t, result.mean, result.stderr, "simulated")
         plots.overlay_bound(ax, partial(formula, arms), label=label)
-        ax.set(title=repr(policy), xlabel="round", ylabel="regret")
+        ax.set(title=name, xlabel="round", ylabel="regret")
         late = result.t >= horizon / 2
         numbers[name] = {
             "t": result.t,

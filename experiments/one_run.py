@@ -22,13 +22,13 @@ def run(out: Path, small: bool = False) -> dict[str, Any]:
         seen = jb.record_indices(policy, jb.Bernoulli(MEANS), horizon=horizon)
         plots.indices(seen, arm_names=[f"mean {mean}" for mean in MEANS], ax=ax)
         ax.set(title=name, ylim=(-0.25, 1.25))
-        ax.legend(loc="upper right", ncols=3, fontsize="small")
         numbers[name] = {
             "pulls": seen.pulls[-1],
             "last_index": seen.index[-1],
             "rounds_active": seen.active.sum(axis=0),
             "coverage": np.mean((seen.lower <= MEANS) & (seen.upper >= MEANS)),
         }
+    plots.share_legend(figure)
     return common.save(out, "one_run", figure, {"horizon": horizon} | numbers)
 
 

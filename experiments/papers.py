@@ -13,6 +13,7 @@ import numpy as np
 
 import jaxbandits as jb
 from jaxbandits import theory
+from jaxbandits.plots.style import BOUND
 
 from . import common
 
@@ -124,15 +125,16 @@ def run(out: Path, small: bool = False) -> dict[str, Any]:
         "Russo and Van Roy": list(russo_van_roy(1_000 if small else 5_000)),
         "Agrawal, Juneja and Koolen": list(agrawal_juneja_koolen(32 if small else 400)),
     }
-    figure, axes = common.panels(3)
+    figure, axes = common.panels(
+        1, rows=3, size=(5, 4.8), height_ratios=[len(x) + 1 for x in papers.values()]
+    )
     for ax, (paper, rows) in zip(axes, papers.items(), strict=True):
         names, published, ours, stderr, theirs = map(np.array, zip(*rows, strict=True))
         error = 100 * 1.96 * np.hypot(stderr, theirs) / published
         ax.errorbar(100 * (ours / published - 1), names, xerr=error, fmt="o")
-        ax.axvline(0, color="black", linestyle="--")
-        ax.set(title=paper, xlabel="ours above theirs, %")
-        ax.tick_params(axis="y", labelsize="small")
-        ax.invert_yaxis()
+        ax.axvline(0, **BOUND)
+        ax.set(title=paper, ylim=(len(rows) - 0.5, -0.5))
+    axes[-1].set_xlabel("ours above theirs, %")
     numbers = {
         paper: [row._asdict() | {"deviation": row.deviation} for row in rows]
         for paper, rows in papers.items()

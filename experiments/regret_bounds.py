@@ -39,19 +39,18 @@ def run(out: Path, small: bool = False) -> dict[str, Any]:
         result = regret_at(policy, arms, t, runs)
         colour = common.curve(regret_ax, t, result.mean, result.stderr, name)
         pulls = result.mean / float(arms.gaps[1])  # only one arm has a gap
-        pulls_ax.plot(needed, pulls, label=name)
+        pulls_ax.plot(needed, pulls, **common.looks(pulls_ax, name))
         numbers[name] = {"regret": result.mean, "stderr": result.stderr, "pulls": pulls}
         if bound:
             plots.overlay_bound(regret_ax, partial(bound, arms), color=colour)
             numbers[name]["bound"] = bound(arms, t)
     plots.overlay_bound(regret_ax, partial(theory.asymptotic_regret, arms, model=model))
     regret_ax.set(xscale="log", yscale="log", xlabel="horizon", ylabel="regret")
-    regret_ax.set_title("Arms (0.9, 0.6); dashed: each upper bound")
+    regret_ax.set_title("Arms (0.9, 0.6); thin dashes: each upper bound")
     plots.overlay_bound(pulls_ax, lambda x: x, label="asymptotic lower bound")
     pulls_ax.set(yscale="log", xlabel="log t / KL_inf", ylabel="pulls of the worse arm")
     pulls_ax.set_title("Pulls against the lower bound")
-    pulls_ax.get_legend().remove()
-    figure.legend(*pulls_ax.get_legend_handles_labels(), loc="outside lower center", ncols=5)
+    plots.share_legend(figure)
     return common.save(out, "regret_bounds", figure, numbers)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 import jaxbandits as jb
+from jaxbandits.plots.style import BOUND
 
 from . import common
 
@@ -25,11 +26,11 @@ def run(out: Path, small: bool = False) -> dict[str, Any]:
         ratio, stderr = result.mean / np.log(rounds), result.stderr / np.log(rounds)
         common.curve(ax, rounds, ratio, stderr, name)
         numbers[name] = {"regret_over_log_t": ratio[-1], "stderr": stderr[-1]}
-    ax.axhline(bound, color="black", linestyle="--", linewidth=1, label="Lower bound")
+    ax.axhline(bound, label="Lower bound", **BOUND)
     ax.set(
         xscale="log", xlabel="Rounds T", ylabel="Regret / log T", ylim=0, title="Arms 0.9 and 0.8"
     )
-    ax.legend(frameon=False)
+    ax.legend()
     return common.save(out, "trillion_rounds", figure, numbers)
 
 

@@ -52,14 +52,14 @@ def run(out: Path, small: bool = False) -> dict[str, Any]:
         result = jb.simulate(policy, arms, horizon=horizon, runs=runs, save_at=[horizon])
         (*curve, regret), stderr = result.mean[:, -1], result.stderr[-1, -1]
         numbers[name] = {"gap": gap, "regret": regret, "stderr": stderr, "curve": curve}
-        (line,) = ax.plot(gaps, curve, label=f"{name}: {gap:.2f}")
+        (line,) = ax.plot(gaps, curve, **common.looks(ax, f"{name}: {gap:.2f}"))
         ax.plot(gap, regret, "o", color=line.get_color())
     ax.set(xscale="log", xlabel="Gap", ylabel=f"Regret after {horizon:,} rounds", ylim=(0, None))
     ticks = [0.02, 0.05, 0.1, 0.2, 0.5]
     ax.set_xticks(ticks, map(str, ticks))
     ax.minorticks_off()
     ax.set_title("Where gradient ascent ends (dots)")
-    ax.legend(frameon=False, fontsize="small")
+    jb.plots.share_legend(figure)
     found = {"horizon": horizon, "runs": runs, "gaps": gaps, "policies": numbers}
     return common.save(out, "worst_gap", figure, found)
 

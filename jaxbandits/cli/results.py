@@ -1,9 +1,10 @@
 """`jaxbandits table` and `jaxbandits plot`, which show a stored sweep."""
 
 import functools
+import inspect
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -70,10 +71,12 @@ def table(
     if math and form not in ("markdown", "latex"):
         raise click.UsageError("--math goes with --format markdown or latex")
     from ..files import markup
+    from ..files.importing import import_classes
     from ..files.output import csv_bytes
     from ..sweeps.summaries import summarize
 
-    found = summarize(_loaded(folder, select, imports), average, against)
+    import_classes(imports)
+    found = summarize(_loaded(folder, select), average, against)
     header, rows = list(found), rounded(found)
     if form == "text":
         print_table(header, rows)
@@ -95,7 +98,18 @@ def table(
 @click.option("--y", metavar="AXIS", help="The vertical axis of a heat map.")
 @select_option
 @average_option
+@click.option("--log-x/--linear-x", default=None, help="The scale of the horizontal axis.")
+@click.option("--log-y/--linear-y", default=None, help="The scale of the vertical axis.")
 @click.option("--log/--linear", default=None, help="The scale of the rounds, of --x or of pulls.")
+@click.option(
+    "--lower-bound",
+    metavar="MODEL",
+    help='Draw c log t, for a model such as Bernoulli or "Gaussian(std=2)", or for a number c.',
+)
+@click.option(
+    "--ranked", is_flag=True, default=None, help="Show pulls by the arm's rank, best first."
+)
+@math_option
 @click.option(
     "--out",
     type=click.Path(dir_okay=False, path_type=Path),
@@ -109,40 +123,49 @@ def plot(
     y: str | None,
     select: Sequence[str],
     average: Sequence[str],
-    log: bool | None,
     out: Path | None,
     imports: Sequence[Path],
+    **looks: Any,
 ) -> None:
     """Draw the results of the sweep in FOLDER."""
-    if kind is None and (x or y or select or average or log is not None):
-        kind = "heat" if y else "against" if x else "time"
+    looks = {name: value for name, value in looks.items() if value is not None}
+    if kind is None and (x or y or select or average or looks.keys() - {"math"}):
+        kind = "heat" if y else "against" if x else "pulls" if "ranked" in looks else "time"
     axes = {"against": [x], "heat": [x, y]}.get(kind or "", [])
     if [bool(x), bool(y)] != [len(axes) > 0, len(axes) > 1]:
         needs = ("neither --x nor --y", "--x and no --y", "both --x and --y")[len(axes)]
         raise click.UsageError(f"--kind {kind} takes {needs}")
-    if log is not None and kind in ("heat", "final"):
-        raise click.UsageError(f"--kind {kind} takes neither --log nor --linear")
     out = out or folder / f"{kind or 'regret'}.png"
     if (form := out.suffix.lower()[1:]) not in ("png", "pdf", "svg"):
         raise click.UsageError(f"--out takes a .png, .pdf or .svg file, not {out}")
+    from ..files.importing import import_classes
     from ..files.output import figure_bytes, write_files
     from ..plots import sweeps
 
-    results = _loaded(folder, select, imports)
-    if kind is None:
-        ax = sweeps.overview(results)
-    else:
-        scale = {} if log is None else {"log": log}
-        ax = getattr(sweeps, _KINDS[kind])(results, *axes, average=average, **scale)
+    draw = getattr(sweeps, _KINDS[kind] if kind else "overview")
+    if strangers := [name for name in looks if name not in inspect.signature(draw).parameters]:
+        raise click.UsageError(f"--kind {kind} takes no --{strangers[0].replace('_', '-')}")
+    classes = import_classes(imports)
+    if "lower_bound" in looks:
+        looks["lower_bound"] = _bound(looks["lower_bound"], classes)
+    ax = draw(_loaded(folder, select), *axes, **looks, **({"average": average} if kind else {}))
     write_files(out.parent, {out.name: figure_bytes(ax.figure, form)})
     click.echo(f"Wrote {out}")
 
 
-def _loaded(folder: Path, select: Sequence[str], imports: Sequence[Path]) -> "xr.Dataset":
-    from ..files.importing import import_classes
+def _bound(text: str, classes: Any) -> Any:
+    from ..files.names import Names
+    from ..models import Model
+
+    try:
+        return float(text)
+    except ValueError:
+        return Names(classes).parse(text, Model)
+
+
+def _loaded(folder: Path, select: Sequence[str]) -> "xr.Dataset":
     from ..sweeps.api import load
 
-    import_classes(imports)
     return functools.reduce(_selected, select, load(folder))
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from .markup import Number
 
-DOTS_PER_INCH = 200
+DOTS_PER_INCH = 300
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 

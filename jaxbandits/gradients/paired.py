@@ -35,7 +35,7 @@ def secants(job: Job, path: str, width: float, progress: Progress) -> tuple[Arra
 
 
 @programs.jit
-def _either_side(problem: Problem, path: str, number: Array, width: float) -> Any:
+def _either_side(problem: Problem, path: str, number: Array, width: Any) -> Any:
     """Two problems with one number moved in every cell, and each cell's distance between them."""
     value, spec, own = (
         by_path(problem)[path],

@@ -1,8 +1,11 @@
 from .arms import estimate_bias as estimate_bias
 from .arms import traffic as traffic
 from .curves import regret_curves as regret_curves
+from .figures import STYLE as STYLE
+from .legends import share_legend as share_legend
 from .overlays import indices as indices
 from .overlays import overlay_bound as overlay_bound
+from .style import panels as panels
 from .sweeps import final_regret as final_regret
 from .sweeps import heat_map as heat_map
 from .sweeps import pulls_by_arm as pulls_by_arm

@@ -1,6 +1,5 @@
 """Each arm over time, from a result of `simulate` for one policy on one instance."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,32 +10,44 @@ from matplotlib.ticker import PercentFormatter
 from ..arms.base import Arms, require_arms
 from ..engine.result import Result
 from ..numerics.estimates import RunningEstimate
-from .style import BAND_ALPHA, half_width, line_style, literal, new_axes
+from .legends import add_legend
+from .style import draw_band, half_width, line_style, literal, mark_of, new_axes, round_ticks
 
 MAX_ARMS = 28  # then the styles would repeat
 
 
-def traffic(result: Result, ax: Axes | None = None, *, names: Sequence[str] | None = None) -> Axes:
+def traffic(
+    result: Result,
+    ax: Axes | None = None,
+    *,
+    names: Sequence[str] | None = None,
+    math: bool = False,
+) -> Axes:
     """Each arm's mean share of the rounds so far, with a 95% band. It needs "pulls" observed."""
     shares = _observed(result, "pulls") / np.asarray(result.t)[:, None]
-    labels, ax = _labels(result, names), new_axes(ax)
+    labels, ax = _labels(result, names, math), new_axes(ax)
     for arm, label in enumerate(labels):
         _band(ax, result.t, shares[..., arm], label, line_style(arm))
     ax.set(xlabel="Round t", ylabel="Share of the rounds so far", ylim=(0, 1))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
-    ax.legend(frameon=False)
-    return ax
+    return add_legend(ax)
 
 
 def estimate_bias(
-    result: Result, arms: Arms, ax: Axes | None = None, *, names: Sequence[str] | None = None
+    result: Result,
+    arms: Arms,
+    ax: Axes | None = None,
+    *,
+    names: Sequence[str] | None = None,
+    math: bool = False,
 ) -> Axes:
     """Each arm's estimate less its true mean, averaged over runs, with a 95% band.
 
-    It needs "mean" observed, and dashes "weighted_mean" if that is too. A sample mean is averaged
-    over the runs that have pulled the arm. A weighted mean is drawn only while every run has one.
+    It needs "mean" observed, and marks "weighted_mean" with points if that is too. A sample mean is
+    averaged over the runs that have pulled the arm. A weighted mean is drawn only while every run
+    has one.
     """
-    means, labels = _observed(result, "mean"), _labels(result, names)
+    means, labels = _observed(result, "mean"), _labels(result, names, math)
     require_arms(arms)
     if (truth := np.ravel(arms.means)).shape != (len(labels),):
         raise ValueError(f"arms must be the {len(labels)} that were played, not {arms!r:.80}")
@@ -48,10 +59,10 @@ def estimate_bias(
         if "weighted_mean" in result.observed:
             errors = _observed(result, "weighted_mean")[..., arm] - truth[arm]
             errors[:, np.isnan(errors).any(axis=0)] = np.nan  # the rest would be a biased sample
-            _band(ax, result.t, errors, f"{label}, weighted", style | {"linestyle": "--"})
+            points = {"marker": mark_of(style), "markevery": 0.1, "markerfacecolor": "white"}
+            _band(ax, result.t, errors, f"{label}, weighted", style | points)
     ax.set(xlabel="Round t", ylabel="Estimate less the true mean")
-    ax.legend(frameon=False, fontsize="small")
-    return ax
+    return add_legend(ax)
 
 
 def _observed(result: Result, name: str) -> np.ndarray:
@@ -60,20 +71,21 @@ def _observed(result: Result, name: str) -> np.ndarray:
         raise TypeError(f"expected a result of simulate, not {result!r:.60}")
     *batch, runs, saved = result.regret.shape
     shape = (runs, saved, result.pulls.shape[-1])
-    if math.prod(batch) > 1:
+    if np.prod(batch) > 1:
         raise ValueError(f"expected one policy on one instance, not a grid of {tuple(batch)}")
     if np.shape(result.observed.get(name))[-3:] != shape:
         raise ValueError(f'this figure needs a result of simulate(..., observe=["{name}"])')
     return np.asarray(result.observed[name]).reshape(shape)
 
 
-def _labels(result: Result, names: Sequence[str] | None) -> list[str]:
+def _labels(result: Result, names: Sequence[str] | None, math: bool) -> list[str]:
     n_arms = result.pulls.shape[-1]
     if n_arms > MAX_ARMS:
         raise ValueError(f"that is {n_arms:,} arms; the limit is {MAX_ARMS}")
     if names is not None and (isinstance(names, str) or len(names) != n_arms):
         raise ValueError(f"names must list {n_arms} names, one for each arm, not {names!r:.80}")
-    return [f"Arm {arm}" for arm in range(n_arms)] if names is None else list(map(str, names))
+    names = [f"Arm {arm}" for arm in range(n_arms)] if names is None else names
+    return [literal(name, math) for name in names]
 
 
 def _band(ax: Axes, t: Any, values: np.ndarray, label: str, style: dict[str, Any]) -> None:
@@ -83,5 +95,5 @@ def _band(ax: Axes, t: Any, values: np.ndarray, label: str, style: dict[str, Any
         running.add(np.nonzero(present)[0], values.T[present][:, None])
     mean, stderr = (x[:, 0] for x in running.estimate)
     error = half_width(ax, mean, stderr, present.sum(axis=1) - 1)
-    ax.plot(t, mean, label=literal(label), marker="o" if len(t) == 1 else "", **style)
-    ax.fill_between(t, mean - error, mean + error, color=style["color"], alpha=BAND_ALPHA, lw=0)
+    draw_band(ax, t, mean, error, label, style)
+    round_ticks(ax, t[-1])

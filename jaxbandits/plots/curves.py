@@ -1,21 +1,40 @@
 """Regret against time."""
 
-import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from .style import BAND_ALPHA, half_width, line_style, literal, new_axes, new_panels, titled
+from .legends import add_legend, share_legend
+from .style import (
+    BOUND,
+    draw_band,
+    half_width,
+    line_style,
+    literal,
+    new_axes,
+    new_panels,
+    place_of,
+    round_ticks,
+    titled,
+)
 
 MAX_CURVES = 100
+BOUND_LABEL = "Asymptotic lower bound"
 
 
 def regret_curves(
-    results: Any, *, ax: Axes | None = None, lower_bound: float | None = None, log: bool = False
+    results: Any,
+    *,
+    ax: Axes | None = None,
+    lower_bound: float | None = None,
+    log: bool = False,
+    log_x: bool | None = None,
+    log_y: bool | None = None,
+    order: Sequence[str] = (),
+    math: bool = False,
 ) -> Axes:
     """Mean regret against the round, with a 95% band from Student's t.
 
@@ -24,34 +43,38 @@ def regret_curves(
             gives a curve for each cell.
         ax: The axes to draw on. By default they are new, and their figure is `ax.figure`.
         lower_bound: A constant c, as from `jaxbandits.lower_bound`, to draw c log t.
-        log: Make both axes logarithmic.
+        log: The default of both `log_x` and `log_y`.
+        log_x: Make the rounds logarithmic.
+        log_y: Make the regret logarithmic.
+        order: Labels in the order of their colours, so that each keeps its own in a figure that
+            lacks some. Within one figure a label always keeps its colour.
+        math: Allow mathematics in the labels.
     """
     curves = _curves(results if isinstance(results, Mapping) else {"": results})
-    if lower_bound is not None and np.size(lower_bound) != 1:
+    if isinstance(order, str):
+        raise TypeError(f"order must be a list of labels, not {order!r:.80}")
+    constant, ax = None if lower_bound is None else as_constant(lower_bound), new_axes(ax)
+    for label in order:
+        place_of(ax, str(label))
+    log_x, log_y = (log if x is None else x for x in (log_x, log_y))
+    _draw(ax, curves, constant, log_x, log_y, math)
+    return add_legend(ax)
+
+
+def as_constant(lower_bound: Any) -> float:
+    if np.size(lower_bound) != 1:
         raise ValueError(f"lower_bound must be one number, not {np.size(lower_bound)} of them")
-    ax = new_axes(ax)
-    _draw(ax, curves, lower_bound, log)
-    if ax.get_legend_handles_labels()[0]:
-        ax.legend(frameon=False)
-    return ax
+    return float(np.squeeze(lower_bound))
 
 
 def comparison_figure(results: Mapping[str, Any], lower_bound: float | None, title: str) -> Figure:
     """The curves on linear axes, beside the same on logarithmic ones, which part the best."""
-    curves, panels = _curves(results), new_panels(2, (8.0, 3.4))
+    curves, panels = _curves(results), new_panels(2)
     for ax, log in zip(panels, (False, True), strict=True):
-        _draw(ax, curves, lower_bound, log)
+        _draw(ax, curves, lower_bound, log, log, False)
+    panels[0].set_ylabel("Mean regret, with 95% bands")
     panels[1].set_ylabel("")
-    figure = titled(panels[0], title)
-    # Outside the layout, so that long labels widen the image and leave the panels as they are.
-    legend = figure.legend(
-        *panels[0].get_legend_handles_labels(),
-        loc="center left",
-        bbox_to_anchor=(1, 0.52),
-        frameon=False,
-    )
-    legend.set_title("Bands: 95% intervals", prop={"size": "small"})
-    legend.set_alignment("left")
+    share_legend(figure := titled(panels[0], title))
     return figure
 
 
@@ -67,7 +90,7 @@ def _curves(results: Mapping[Any, Any]) -> list[Curve]:
             )
         t, mean, stderr = map(np.asarray, (result.t, result.mean, result.stderr))
         freedom = result.freedom if hasattr(result, "freedom") else result.regret.shape[-2] - 1
-        cells = math.prod(mean.shape[:-1])
+        cells = mean[..., 0].size
         if len(curves) + cells > MAX_CURVES:
             raise ValueError(f"that is {len(curves) + cells:,} curves; the limit is {MAX_CURVES}")
         for cell in np.ndindex(mean.shape[:-1]):
@@ -78,30 +101,38 @@ def _curves(results: Mapping[Any, Any]) -> list[Curve]:
     return curves
 
 
-def _draw(ax: Axes, curves: list[Curve], constant: float | None, log: bool) -> None:
-    positive = np.concatenate([mean[mean > 0] for _, _, mean, *_ in curves])
-    log_regret = log and len(positive) > 0
-    for index, (label, t, mean, stderr, freedom) in enumerate(curves):
-        style, band = line_style(index), half_width(ax, mean, stderr, freedom)
-        shown = np.where(mean > 0, mean, np.nan) if log_regret else mean
-        ax.plot(t, shown, label=literal(label), marker="o" if len(t) == 1 else "", **style)
-        ax.fill_between(t, mean - band, shown + band, color=style["color"], alpha=BAND_ALPHA, lw=0)
+def _draw(
+    ax: Axes, curves: list[Curve], constant: float | None, log_x: bool, log_y: bool, math: bool
+) -> None:
+    log_y = log_y and any((mean > 0).any() for _, _, mean, *_ in curves)
+    for label, t, mean, stderr, freedom in curves:
+        style, band = (
+            line_style(place_of(ax, label or len(ax.lines))),
+            half_width(ax, mean, stderr, freedom),
+        )
+        shown = np.where(mean > 0, mean, np.nan) if log_y else mean
+        draw_band(ax, t, shown, band, literal(label, math), style)
     horizon = max(int(t[-1]) for _, t, *_ in curves)
     if constant is not None:
-        t, constant = np.geomspace(1, horizon, 200)[1:], float(np.squeeze(constant))
-        label = f"Asymptotic lower bound,\n{constant:.5g} log t"
-        ax.plot(t, constant * np.log(t), "k--", linewidth=1, label=label)
+        t = np.geomspace(1, horizon, 200)[1:]
+        ax.plot(t, constant * np.log(t), label=f"{BOUND_LABEL}, {constant:.3g} log t", **BOUND)
     ax.set(xlabel="Round t", ylabel="Mean regret")
-    if log:
+    scale_axes(ax, horizon, [mean for _, _, mean, *_ in curves], log_x, log_y)
+
+
+def scale_axes(ax: Axes, horizon: int, means: list[np.ndarray], log_x: bool, log_y: bool) -> None:
+    """For these curves of regret against the round."""
+    if log_x:
         ax.set_xscale("log")
     else:
         ax.set_xlim(0, horizon * 1.02)
-        ax.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 2.5, 5, 10]))
-        if horizon < 10**6:
-            ax.xaxis.set_major_formatter(FuncFormatter(lambda t, _: f"{t:,.0f}"))
-    if log_regret:
+        round_ticks(ax, horizon)
+    positive = [mean[mean > 0] for mean in means if (mean > 0).any()]
+    if log_y and positive:
         ax.set_yscale("log")
-        least_final = min(mean[-1] for _, _, mean, *_ in curves)
-        ax.set_ylim(bottom=0.8 * max(positive.min(), least_final / 1000))
+        least, least_final = min(x.min() for x in positive), min(x[-1] for x in positive)
+        floor = 0.8 * max(least, least_final / 1000)
     else:
-        ax.set_ylim(bottom=0)
+        floor = 0
+    ax.autoscale(axis="y")  # over all the panels that share it, and any curves drawn before
+    ax.set_ylim(bottom=floor)

@@ -1,6 +1,5 @@
 """Figures of sensitivities and of tuning."""
 
-import itertools
 import math
 import textwrap
 from collections.abc import Mapping, Sequence
@@ -10,10 +9,23 @@ import numpy as np
 
 from ..gradients.sensitivities import Row
 from ..gradients.tuning import Tuned
-from .style import BAND_ERRORS, half_width, line_style, literal, new_panels, titled
+from .figures import COLUMN, PAGE_WIDTH
+from .legends import share_legend
+from .style import (
+    BAND_ERRORS,
+    MARKERS,
+    half_width,
+    line_style,
+    literal,
+    mark_of,
+    new_panels,
+    panels,
+    round_ticks,
+    titled,
+)
 
 _BARS = 12
-_LABEL_WIDTH = 40
+_LABEL_WIDTH = 24
 
 
 def sensitivities(
@@ -21,8 +33,12 @@ def sensitivities(
 ) -> Any:
     """A panel for each policy, with bars for its first parameters and their 95% intervals."""
     bars = min(max(map(len, found.values())), _BARS)
-    panels = new_panels(len(found), (5.0 * len(found), 1.6 + 0.35 * bars))
-    for index, (ax, (name, rows)) in enumerate(zip(panels, found.items(), strict=True)):
+    columns, lines = min(len(found), 2), math.ceil(len(found) / 2)
+    size = (COLUMN[0] if columns == 1 else PAGE_WIDTH, lines * (0.9 + 0.22 * bars))
+    axes = panels(columns, lines, size=size)[1]
+    for spare in axes[len(found) :]:
+        spare.remove()
+    for index, (ax, (name, rows)) in enumerate(zip(axes, found.items(), strict=False)):
         shown = rows[:_BARS]
         slopes = np.array([row.gradient for row in shown])
         errors = half_width(ax, slopes, [row.stderr for row in shown], freedoms[name][:_BARS])
@@ -33,7 +49,7 @@ def sensitivities(
         ax.invert_yaxis()
         part = f"\nfirst {_BARS} of {len(rows):,} parameters" if len(rows) > _BARS else ""
         ax.set(title=literal(textwrap.fill(name, _LABEL_WIDTH)) + part, xlabel="Gradient of regret")
-    return titled(panels[0], title)
+    return titled(axes[0], title)
 
 
 def _label(row: Row) -> str:
@@ -43,21 +59,26 @@ def _label(row: Row) -> str:
 
 def descents(tuned: Mapping[str, Tuned], title: str = "") -> Any:
     """The regret and each tuned parameter at each step, and the final regret from fresh runs."""
-    regret, values = new_panels(2, (10.0, 4.0))
+    regret, values = new_panels(2)
     least, most = math.inf, -math.inf
     for index, (name, result) in enumerate(tuned.items()):
-        colour, steps = line_style(index)["color"], len(result.history.regret)
-        regret.plot(result.history.regret, color=colour, label=literal(name))
-        regret.errorbar(steps, result.regret, BAND_ERRORS * result.stderr, fmt="o", color=colour)
-        paths = result.history.parameters.items()
-        for dashes, (parameter, path) in zip(itertools.cycle(("-", "--", ":")), paths):
+        style, steps = line_style(index), len(result.history.regret)
+        regret.plot(result.history.regret, label=literal(name), **style)
+        error = BAND_ERRORS * result.stderr
+        regret.errorbar(steps, result.regret, error, fmt=mark_of(style), color=style["color"])
+        for number, (parameter, path) in enumerate(result.history.parameters.items()):
+            points: Any = {"marker": MARKERS[number % len(MARKERS)], "markevery": 0.15}
             label = literal(f"{name}: {parameter.replace('policy.', '')}")
-            values.plot(np.reshape(path, (steps, -1)), dashes, color=colour, label=label)
+            first, *_ = values.plot(np.reshape(path, (steps, -1)), **style, **points)
+            first.set_label(label)
             least, most = min(least, float(path.min())), max(most, float(path.max()))
-    regret.set(xlabel="Step", ylabel="Regret", title="Regret in each step, and on fresh runs (dot)")
+    regret.set(
+        xlabel="Step", ylabel="Regret", title="Regret in each step, and on fresh runs (point)"
+    )
     values.set(
         xlabel="Step", title="Parameters", yscale="log" if 0 < 10 * least < most else "linear"
     )
-    regret.legend(frameon=False)
-    values.legend(frameon=False)
-    return titled(regret, title)
+    for ax in (regret, values):
+        round_ticks(ax, steps)
+    share_legend(figure := titled(regret, title))
+    return figure

@@ -7,7 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ..engine.recording import Recording
-from .style import BAND_ALPHA, line_style, literal, new_axes
+from .legends import add_legend
+from .style import BAND_ALPHA, BOUND, line_style, literal, new_axes, round_ticks
 
 
 def overlay_bound(
@@ -16,6 +17,7 @@ def overlay_bound(
     at: Any = None,
     *,
     label: str | None = None,
+    math: bool = False,
     **style: Any,
 ) -> Axes:
     """Draw a bound as a dashed line, as in `overlay_bound(ax, lambda t: ucb1_upper(arms, t))`.
@@ -25,6 +27,7 @@ def overlay_bound(
         bound: A function from an array of x values to one value for each.
         at: The x values. The default is those of the curves already drawn.
         label: Its name in the legend.
+        math: Allow mathematics in the label.
         **style: Passed on to `Axes.plot`.
     """
     x = _drawn_x(ax) if at is None else np.ravel(at)
@@ -34,11 +37,11 @@ def overlay_bound(
             f"bound must give one value for each of the {len(x)} points, not shape {values.shape}; "
             "choose one instance or one arm"
         )
-    (line,) = ax.plot(x, np.broadcast_to(values, x.shape), color="black", linestyle="--")
+    (line,) = ax.plot(x, np.broadcast_to(values, x.shape), **BOUND)
     line.set(**style)
     if label is not None:
-        line.set_label(literal(label))
-        ax.legend()
+        line.set_label(literal(label, math))
+        add_legend(ax)
     return ax
 
 
@@ -50,9 +53,13 @@ def _drawn_x(ax: Axes) -> np.ndarray:
 
 
 def indices(
-    recording: Recording, *, arm_names: Sequence[object] | None = None, ax: Axes | None = None
+    recording: Recording,
+    *,
+    arm_names: Sequence[object] | None = None,
+    ax: Axes | None = None,
+    math: bool = False,
 ) -> Axes:
-    """Plot each arm's index (solid), sample mean (thin) and interval (shaded) through one run.
+    """Plot each arm's index (thick), sample mean (thin) and interval (shaded) through one run.
 
     An eliminated arm's curves end at a cross. The y axis leaves out the first twentieth of the
     rounds, whose intervals are too wide to show.
@@ -61,6 +68,7 @@ def indices(
         recording: What `record_indices` returned.
         arm_names: The arms' names in the legend.
         ax: The axes to draw on. The default is a new figure, which is `ax.figure`.
+        math: Allow mathematics in the names.
     """
     t, n_arms = recording.t, recording.index.shape[1]
     names = [f"arm {arm}" for arm in range(n_arms)] if arm_names is None else list(arm_names)
@@ -75,18 +83,18 @@ def indices(
     has_interval = np.isfinite(upper).any()
     for arm, name in enumerate(names):
         style = line_style(arm)
-        ax.plot(t, index[:, arm], label=literal(name), **style)
+        ax.plot(t, index[:, arm], label=literal(name, math), **style)
         if has_interval:  # otherwise the index is not on the scale of the means
-            ax.plot(t, mean[:, arm], linewidth=0.6, **style)
+            ax.plot(t, mean[:, arm], linewidth=0.4, color=style["color"])
             band = {"color": style["color"], "alpha": BAND_ALPHA, "linewidth": 0}
             ax.fill_between(t, lower[:, arm], upper[:, arm], **band)
         if not recording.active[-1, arm]:
             last = recording.active[:, arm].sum() - 1
-            ax.plot(t[last], index[last, arm], "x", color=style["color"], markersize=9)
+            ax.plot(t[last], index[last, arm], "x", color=style["color"], markersize=7)
     settled = np.stack([index, lower])[:, len(t) // 20 :]
     settled = settled[np.isfinite(settled)]
     if settled.size and (margin := np.ptp(settled) / 10):
         ax.set_ylim(settled.min() - margin, settled.max() + margin)
-    ax.set(xlabel="round", ylabel="index, mean and interval" if has_interval else "index")
-    ax.legend()
-    return ax
+    ax.set(xlabel="Round t", ylabel="Index, mean and interval" if has_interval else "Index")
+    round_ticks(ax, t[-1])
+    return add_legend(ax)

@@ -1,33 +1,57 @@
 """What all figures share. Nothing here touches pyplot, its backend or its settings."""
 
+import weakref
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.cbook import is_math_text
+from matplotlib.figure import Figure
+from matplotlib.mathtext import MathTextParser
+from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from ..numerics.estimates import margin
-from .fonts import LetteredFigure
+from ..parameters import as_count
+from .figures import COLOURS, COLUMN, DASHES, PAGE_WIDTH, PaperAxes, PaperFigure, styled
 
-# Okabe and Ito's colours, which stay distinct to colour-blind readers, less the faint yellow.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#666666")
-_DASHES = ("-", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
+MARKERS = "os^Dv<P"
+HATCHES = ("", "/////", ".....", "xxxx", "\\" * 5, "-----", "++++")
+BOUND: dict[str, Any] = {"color": "black", "linestyle": "--", "linewidth": 0.7}
 BAND_ERRORS = 1.96  # standard errors on each side of a 95% band, from thousands of runs
 BAND_ALPHA = 0.2
 NO_INTERVAL = "One run gives no interval"
 
-
-def new_panels(count: int, size: tuple[float, float]) -> list[Axes]:
-    """Axes side by side, on a figure of this size in inches."""
-    figure = LetteredFigure(figsize=size, layout="constrained")
-    panels = list(figure.subplots(1, count, squeeze=False)[0])
-    for ax in panels:
-        ax.spines[["top", "right"]].set_visible(False)
-        ax.grid(color="0.92")
-        ax.set_axisbelow(True)
-    return panels
+_seen: "weakref.WeakKeyDictionary[Any, dict[Hashable, int]]" = weakref.WeakKeyDictionary()
 
 
-def new_axes(ax: Axes | None = None, size: tuple[float, float] = (6.0, 4.0)) -> Axes:
+@styled
+def panels(
+    columns: int = 1, rows: int = 1, *, size: tuple[float, float] | None = None, **options: Any
+) -> tuple[Figure, list[Axes]]:
+    """A figure in the package's style, and its axes, row by row. pyplot is not involved.
+
+    Args:
+        columns: The panels side by side.
+        rows: The rows of them.
+        size: In inches. By default one column of panels suits a column of a paper, 3.3 wide, and
+            more suit the page, 6.8 wide. Text is 7 or 8 points at that size.
+        **options: Passed on to `Figure.subplots`, such as `sharey=True`.
+    """
+    columns, rows = as_count(columns, "columns"), as_count(rows, "rows")
+    size = size or (COLUMN[0] if columns == 1 else PAGE_WIDTH, rows * COLUMN[1])
+    figure, kind = PaperFigure(size), {"axes_class": PaperAxes} | options.pop("subplot_kw", {})
+    return figure, list(
+        figure.subplots(rows, columns, squeeze=False, subplot_kw=kind, **options).flat
+    )
+
+
+def new_panels(count: int, size: tuple[float, float] | None = None) -> list[Axes]:
+    """Axes side by side."""
+    return panels(count, size=size)[1]
+
+
+def new_axes(ax: Axes | None = None, size: tuple[float, float] | None = None) -> Axes:
     """The caller's axes, or else new ones."""
     return new_panels(1, size)[0] if ax is None else ax
 
@@ -35,14 +59,39 @@ def new_axes(ax: Axes | None = None, size: tuple[float, float] = (6.0, 4.0)) -> 
 def titled(ax: Axes, title: str) -> Any:
     """The figure of these axes, under a title if there is one."""
     if title:
-        ax.figure.suptitle(literal(title), fontsize="medium")
+        ax.figure.suptitle(literal(title))
     return ax.figure
 
 
-def line_style(index: int) -> dict[str, Any]:
-    """The colour and dashes of the n-th curve."""
-    lap, colour = divmod(index, len(COLOURS))
-    return {"color": COLOURS[colour], "linestyle": _DASHES[lap % len(_DASHES)]}
+def place_of(ax: Axes, series: Hashable) -> int:
+    """A series' number in its figure, which it keeps in every panel."""
+    seen = _seen.setdefault(ax.figure, {})
+    return seen.setdefault(series, len(seen))
+
+
+def line_style(index: int, dashes: int | None = None) -> dict[str, Any]:
+    """The colour and dashes of the n-th curve. The dashes may be those of another."""
+    dashes = sum(divmod(index, len(COLOURS))) if dashes is None else dashes
+    return {"color": COLOURS[index % len(COLOURS)], "linestyle": DASHES[dashes % len(DASHES)]}
+
+
+def mark_of(style: dict[str, Any], marks: Sequence[str] = MARKERS) -> str:
+    """What stands for a style's dashes on points, or with `HATCHES` on bars."""
+    return marks[DASHES.index(style["linestyle"])]
+
+
+def draw_band(ax: Axes, x: Any, mean: Any, error: Any, label: str, style: dict[str, Any]) -> None:
+    """A curve with a band of `error` on each side. The label must be ready to show."""
+    lone: dict[str, Any] = {"marker": mark_of(style)} if len(x) == 1 else {}
+    ax.plot(x, mean, **lone | style | {"label": label})
+    ax.fill_between(x, mean - error, mean + error, color=style["color"], alpha=BAND_ALPHA, lw=0)
+
+
+def round_ticks(ax: Axes, horizon: float) -> None:
+    """Few enough whole numbers, on a linear x axis, that they do not collide."""
+    ax.xaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 2.5, 5, 10]))
+    if horizon < 10**6:
+        ax.xaxis.set_major_formatter(FuncFormatter(lambda t, _: f"{t:,.0f}"))
 
 
 def half_width(ax: Axes, mean: Any, stderr: Any, freedom: Any) -> Any:
@@ -56,7 +105,14 @@ def half_width(ax: Axes, mean: Any, stderr: Any, freedom: Any) -> Any:
     return error
 
 
-def literal(text: object) -> str:
-    """A label that is shown as it is: never as mathtext, nor hidden for a leading underscore."""
-    label = str(text).replace("$", r"\$")
+def literal(text: object, math: bool = False) -> str:
+    """A label that is shown as it is, even with a leading underscore. `math` allows mathtext."""
+    label = str(text) if math else str(text).replace("$", r"\$")
+    if math and is_math_text(label):
+        try:
+            for line in label.splitlines():
+                MathTextParser("path").parse(line)
+        except ValueError as error:
+            fault = str(error).strip().splitlines()[-1]
+            raise ValueError(f"cannot read the mathematics in {label:.80}: {fault}") from None
     return f"\N{ZERO WIDTH SPACE}{label}" if label.startswith("_") else label

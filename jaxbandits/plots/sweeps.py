@@ -1,10 +1,9 @@
 """Figures of a sweep's results, or of a selection from them made with `sel`.
 
 Each draws every cell that it is given, apart from those that `average` merges. Bands and bars are
-Student's 95% intervals, from the spread over runs, pooled over the instances.
+Student's 95% intervals, from the standard errors that `summarize` gives.
 """
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,93 +12,56 @@ import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 
-from ..numerics.estimates import Estimate
+from ..models.one_parameter import OneParameter
+from ..sweeps.cells import Cells, text_of
 from ..sweeps.dataset import cell_table
-from .style import BAND_ALPHA, COLOURS, half_width, line_style, literal, new_axes
+from .curves import BOUND_LABEL, scale_axes
+from .legends import add_legend
+from .series import Series
+from .style import BOUND, HATCHES, draw_band, literal, mark_of, new_axes, round_ticks
 
-MAX_SERIES = 100
 _READABLE_SERIES = 12
-_SIZE = (8.0, 4.5)
-_MAX_TICKS = 12
-_MAX_LABEL = 60
-
-
-class _Cells:
-    """The cells of some results, grouped into the series of a figure."""
-
-    def __init__(self, results: xr.Dataset, along: Sequence[str], average: Sequence[str]) -> None:
-        if not (isinstance(results, xr.Dataset) and "tile_width" in results):
-            raise TypeError(f"expected a sweep's results, not {type(results).__name__}")
-        self.results, self.table = results, cell_table(results)
-        means, cells = results["arm_mean"], results["tile_width"]
-        sizes = {dim: size for dim, size in means.sizes.items() if dim != "arm"}
-        numbers = np.arange(math.prod(sizes.values())).reshape(tuple(sizes.values()))
-        self.instances = xr.Variable(sizes, numbers).set_dims(dict(cells.sizes)).values.ravel()
-        average = [average] if isinstance(average, str) else list(average)
-        named = [*along, *average]
-        if strangers := [name for name in named if name not in self.table]:
-            raise ValueError(f"no axis is named {strangers[0]!r}; found {', '.join(self.table)}")
-        if len(set(named)) < len(named):
-            raise ValueError(f"an axis can be used only once, not {', '.join(named)}")
-        for name in along:  # policies that lack this axis are left out
-            self.table = self.table[self.table[name].notna() & (self.table[name] != "")]
-        if self.table.empty:
-            raise ValueError(f"no cell lies on the axes {', '.join(along)}")
-        others = [name for name in self.table if name not in named]
-        self.apart = [name for name in others if self.table[name].nunique(dropna=False) > 1]
-        self.shown = ["policy"] * ("policy" in others and "policy" not in self.apart) + self.apart
-        self.note = f", averaged over {' and '.join(average)}" if average else ""
-
-    def series(self) -> dict[str, pd.DataFrame]:
-        if not self.apart:
-            return {self._label(self.table): self.table}
-        groups = self.table.groupby(self.apart, sort=False, dropna=False)
-        if groups.ngroups > MAX_SERIES:
-            raise ValueError(
-                f"that is {groups.ngroups:,} series, and the limit is {MAX_SERIES}; "
-                f"select or average along {', '.join(self.apart)}"
-            )
-        return {self._label(rows): rows for _, rows in groups}
-
-    def _label(self, rows: pd.DataFrame) -> str:
-        values = {name: rows[name].iloc[0] for name in self.shown}
-        return ", ".join(
-            _text(value) if name == "policy" else f"{name}={_text(value)}"
-            for name, value in values.items()
-            if pd.notna(value) and value != ""
-        )
-
-    def _of(self, name: str) -> np.ndarray:
-        """A row for each cell."""
-        cells = self.results["tile_width"]
-        values = self.results[name].variable.transpose(*cells.dims, ...).values
-        return values.reshape(cells.size, *values.shape[cells.ndim :])
-
-    def interval(self, ax: Axes, name: str, rows: pd.DataFrame) -> tuple[Any, Any]:
-        """The mean over these cells, and half its 95% interval.
-
-        Instances are independent. The cells of one share their luck, so they are added run by run,
-        leaving out the runs that any of them lacks.
-        """
-        values, done, cells, parts, freedom = self._of(name), self._of("done"), rows.index, [], 0
-        for own in cells.groupby(self.instances[cells]).values():
-            total: Any = sum(values[cell].astype(float) for cell in own)
-            runs = total[done[own].all(axis=0)] / len(rows)
-            parts.append(Estimate.over_runs(runs if len(runs) else values[0, :1] * np.nan, 0))
-            freedom += len(runs) - 1
-        mean, stderr = Estimate.total(parts)
-        return mean, half_width(ax, mean, stderr, freedom)
+_MAX_TICKS = 8
+_MAX_MARKED = 25  # points on a curve
 
 
 def regret_over_time(
-    results: xr.Dataset, ax: Axes | None = None, *, average: Sequence[str] = (), log: bool = False
+    results: xr.Dataset,
+    ax: Axes | None = None,
+    *,
+    average: Sequence[str] = (),
+    lower_bound: float | OneParameter | None = None,
+    log: bool = False,
+    log_x: bool | None = None,
+    log_y: bool = False,
+    math: bool = False,
 ) -> Axes:
-    """Mean regret against the round, which `log` puts on a log scale."""
-    cells, ax, t = _Cells(results, (), average), new_axes(ax, _SIZE), results["t"].values
-    for index, (label, rows) in enumerate(cells.series().items()):
-        _band(ax, t, *cells.interval(ax, "regret", rows), label, index)
-    ax.set(xlabel="round", ylabel=f"regret{cells.note}", xscale="log" if log else "linear")
-    return _with_legend(ax)
+    """Mean regret against the round.
+
+    Args:
+        results: What `sweep` or `load` returned, or a selection from it.
+        ax: The axes to draw on. By default they are new, and their figure is `ax.figure`.
+        average: The axes to merge, as `over` in `summarize`.
+        lower_bound: A constant c, to draw c log t. Or a one-parameter model, such as
+            `models.Bernoulli()`, to find c from the means of the instances drawn.
+        log: The default of `log_x`.
+        log_x: Make the x axis logarithmic.
+        log_y: Make the y axis logarithmic.
+        math: Allow mathematics in the labels.
+    """
+    found, t, means = Series(results, (), average, math), results["t"].values, []
+    constants, regret, ax = found.constants(lower_bound), found.of(results["regret"]), new_axes(ax)
+    for label, rows, style in found.each(ax):
+        [mean], [error] = found.intervals(ax, regret, rows)
+        draw_band(ax, t, np.where(mean > 0, mean, np.nan) if log_y else mean, error, label, style)
+        means.append(mean)
+    if constants is not None:
+        rounds = np.geomspace(max(t[0], 2), max(t[-1], 2), 200)
+        bounds = [(rounds, constants[rows.index].mean() * np.log(rounds)) for rows in found.rows]
+        _draw_bounds(ax, bounds, found)
+    ax.set(xlabel="Round t", ylabel=found.captioned("Regret"))
+    scale_axes(ax, t[-1], means, log if log_x is None else log_x, log_y)
+    return add_legend(ax)
 
 
 def regret_against(
@@ -108,104 +70,139 @@ def regret_against(
     ax: Axes | None = None,
     *,
     average: Sequence[str] = (),
+    lower_bound: float | OneParameter | None = None,
     log: bool | None = None,
+    log_x: bool | None = None,
+    log_y: bool = False,
+    math: bool = False,
 ) -> Axes:
-    """Mean final regret against an axis, by default on a log scale if its values suit one."""
-    cells, ax = _Cells(results, (axis,), average), new_axes(ax, _SIZE)
-    values = _values(cells.table[axis])
-    is_scale = _is_scale(cells.table[axis])
+    """Mean final regret against an axis, by default on a log scale if its values suit one.
+
+    The other arguments are those of `regret_over_time`.
+    """
+    found, log_x = Series(results, (axis,), average, math), log if log_x is None else log_x
+    values, is_scale = _values(found.drawn[axis]), _is_scale(found.drawn[axis])
+    if log_x and is_scale and values[0] <= 0:
+        raise ValueError(f"{axis} has the value {values[0]}, which a logarithmic axis would hide")
     position = {value: value if is_scale else index for index, value in enumerate(values)}
-    for index, (label, rows) in enumerate(cells.series().items()):
-        points = {
-            position[x]: cells.interval(ax, "final_regret", own) for x, own in rows.groupby(axis)
-        }
-        mean, error = np.array([points[x] for x in sorted(points)]).T
+    constants, final, bounds = found.constants(lower_bound), found.of(results["final_regret"]), []
+    ax = new_axes(ax)
+    for label, rows, style in found.each(ax):
+        x, groups = np.unique(rows[axis].map(position).to_numpy(float), return_inverse=True)
+        mean, error = found.intervals(ax, final, rows, groups)
         if is_scale:
-            _band(ax, sorted(points), mean, error, label, index, marker="o", markersize=3)
+            marker = mark_of(style) if len(x) <= _MAX_MARKED else ""
+            draw_band(ax, x, mean, error, label, style | {"marker": marker})
         else:
-            style: Any = line_style(index) | {"linestyle": "", "marker": "o", "markersize": 4}
-            ax.errorbar(sorted(points), mean, error, label=_short(label), **style)
+            ax.errorbar(x, mean, error, fmt=mark_of(style), color=style["color"], label=label)
+        if constants is not None:
+            least = constants[rows.index] * np.log(rows["horizon"].to_numpy(float))
+            bounds.append((x, np.bincount(groups, least) / np.bincount(groups)))
+    _draw_bounds(ax, bounds, found)
     if not is_scale:
-        _name_ticks(ax.xaxis, values)
-    elif log or (log is None and values[0] > 0 and values[-1] > 4 * np.median(values)):
+        _name_ticks(ax.xaxis, values, found)
+        ax.set_xlim(-0.5, len(values) - 0.5)
+    elif log_x or (log_x is None and values[0] > 0 and values[-1] > 4 * np.median(values)):
         ax.set_xscale("log")
-    ax.set(xlabel=axis, ylabel=f"final regret{cells.note}")
-    return _with_legend(ax)
+    elif axis == "horizon":
+        round_ticks(ax, values[-1])
+    ax.set(xlabel=literal(axis, math), ylabel=found.captioned("Final regret"))
+    ax.set_yscale("log" if log_y else "linear")
+    return add_legend(ax)
 
 
 def heat_map(
-    results: xr.Dataset, x: str, y: str, ax: Axes | None = None, *, average: Sequence[str] = ()
+    results: xr.Dataset,
+    x: str,
+    y: str,
+    ax: Axes | None = None,
+    *,
+    average: Sequence[str] = (),
+    math: bool = False,
 ) -> Axes:
     """Mean final regret over two axes. Any other axis must be selected or averaged first."""
-    cells = _Cells(results, (x, y), average)
-    if cells.apart:
-        raise ValueError(f"a heat map has two axes; select or average {', '.join(cells.apart)}")
-    [(label, table)], ax = cells.series().items(), new_axes(ax, _SIZE)
-    means = results["final_regret"].mean("run", dtype=float).values.ravel()[table.index]
+    found = Series(results, (x, y), average, math)
+    if found.apart:
+        raise ValueError(f"a heat map has two axes; select or average {', '.join(found.apart)}")
+    table, ax = found.drawn, new_axes(ax)
+    means = found.of(results["final_regret"].mean("run", dtype=float))[table.index]
     columns, rows = _values(table[x]), _values(table[y])
     grouped = pd.Series(means, table.index).groupby([table[y], table[x]])
     image = grouped.mean().where(grouped.count() == grouped.size()).unstack()
     image = image.reindex(index=rows, columns=columns).to_numpy(float)
     drawn = ax.imshow(image, origin="lower", aspect="auto", interpolation="nearest")
-    ax.figure.colorbar(drawn, ax=ax, label=f"final regret{cells.note}")
-    _name_ticks(ax.xaxis, columns)
-    _name_ticks(ax.yaxis, rows)
-    ax.set(xlabel=x, ylabel=y, title=_short(label))
+    ax.figure.colorbar(drawn, ax=ax, label=found.captioned("Final regret"))
+    _name_ticks(ax.xaxis, columns, found)
+    _name_ticks(ax.yaxis, rows, found)
+    ax.set(xlabel=literal(x, math), ylabel=literal(y, math), title=found.label(table))
     ax.grid(visible=False)
     return ax
 
 
 def final_regret(
-    results: xr.Dataset, ax: Axes | None = None, *, average: Sequence[str] = ()
+    results: xr.Dataset,
+    ax: Axes | None = None,
+    *,
+    average: Sequence[str] = (),
+    log_x: bool = False,
+    log_y: bool = True,
+    math: bool = False,
 ) -> Axes:
     """The share of runs whose final regret is at least each value. A log scale shows rare runs.
 
-    The runs of averaged cells are pooled.
+    The runs of averaged cells are pooled. The arguments are those of `regret_over_time`.
     """
-    cells, ax = _Cells(results, (), average), new_axes(ax, _SIZE)
-    values = results["final_regret"].values.reshape(results["tile_width"].size, -1)
-    for index, (label, rows) in enumerate(cells.series().items()):
+    found = Series(results, (), average, math)
+    values, ax = found.of(results["final_regret"]), new_axes(ax)
+    for label, rows, style in found.each(ax):
         pooled = values[rows.index].ravel()
         levels, counts = np.unique(pooled[~np.isnan(pooled)], return_counts=True)
         share = np.cumsum(counts[::-1])[::-1] / max(counts.sum(), 1)
-        ax.step(levels, share, where="pre", label=_short(label), **line_style(index))
-    xlabel = f"final regret{cells.note.replace('averaged', 'pooled')}"
-    ax.set(xlabel=xlabel, ylabel="share of runs with at least this regret", yscale="log")
-    return _with_legend(ax)
+        ax.step(levels, share, where="pre", label=label, **style)
+    ax.set(xlabel=found.captioned("Final regret", "pooled"), ylabel="Share of runs with as much")
+    ax.set(xscale="log" if log_x else "linear", yscale="log" if log_y else "linear")
+    return add_legend(ax)
 
 
 def pulls_by_arm(
-    results: xr.Dataset, ax: Axes | None = None, *, average: Sequence[str] = (), log: bool = True
+    results: xr.Dataset,
+    ax: Axes | None = None,
+    *,
+    average: Sequence[str] = (),
+    ranked: bool = False,
+    log: bool = True,
+    log_y: bool | None = None,
+    math: bool = False,
 ) -> Axes:
-    """The mean pulls of each arm at the horizon."""
-    cells, ax = _Cells(results, (), average), new_axes(ax, _SIZE)
-    present = results["arm_mean"].notnull().values.reshape(-1, results.sizes["arm"]).any(axis=0)
-    series, arms = cells.series(), np.arange(present.sum())
-    width = 0.8 / len(series)
-    for index, (label, rows) in enumerate(series.items()):
-        mean, error = (values[present] for values in cells.interval(ax, "pulls", rows))
-        style = {
-            "color": line_style(index)["color"],
-            "hatch": ("", "//", "..", "xx")[index // len(COLOURS) % 4],
-        }
-        ax.bar(
-            arms - 0.4 + (index + 0.5) * width,
-            mean,
-            width,
-            yerr=error,
-            label=_short(label),
-            **style,
-        )
+    """The mean pulls of each arm at the horizon.
+
+    With `ranked`, each instance's arms are first put in order, best first, which is what an average
+    over instances from a prior needs. `log` is the default of `log_y`. The other arguments are
+    those of `regret_over_time`.
+    """
+    found, log_y = Series(results, (), average, math), log if log_y is None else log_y
+    pulls, gaps, ax = found.of(results["pulls"]), found.gaps, new_axes(ax)
     named = "arm_name" in results and results["arm_name"].ndim == 1
-    _name_ticks(ax.xaxis, list(results["arm_name" if named else "arm"].values[present]))
-    ax.set(xlabel="arm", ylabel=f"pulls{cells.note}", yscale="log" if log else "linear")
-    if log:
-        ax.set_ylim(bottom=1)
+    names = results["arm_name" if named else "arm"].values
+    if ranked:  # the arms that an instance lacks come last
+        pulls = np.take_along_axis(pulls, gaps.argsort(kind="stable")[:, None], axis=-1)
+        gaps, names = np.sort(gaps), np.arange(len(names)) + 1
+    present, width = ~np.isnan(gaps).all(axis=0), 0.8 / len(found.rows)
+    for index, (label, rows, style) in enumerate(found.each(ax)):
+        mean, error = (values[0, present] for values in found.intervals(ax, pulls, rows))
+        left = np.arange(len(mean)) - 0.4 + (index + 0.5) * width
+        looks: Any = {"color": style["color"], "hatch": mark_of(style, HATCHES)}
+        ax.bar(left, mean, width, yerr=error, label=label, error_kw={"lw": 0.7}, **looks)
+    _name_ticks(ax.xaxis, list(names[present]), found, 12)
+    ax.set(xlabel="Arm's rank, best first" if ranked else "Arm", ylabel=found.captioned("Pulls"))
+    if log_y:
+        ax.set_yscale("log")
+        ax.set_ylim(bottom=0.5)  # so that a single pull shows
     ax.grid(visible=False, axis="x")
-    return _with_legend(ax, outside=True)
+    return add_legend(ax, outside=True)
 
 
-def overview(results: xr.Dataset) -> Axes:
+def overview(results: xr.Dataset, math: bool = False) -> Axes:
     """The most detailed figure of the regret that has few enough curves to read."""
     table = cell_table(results)
     sizes = table.drop(columns="policy").nunique().sort_values(ascending=False, kind="stable")
@@ -216,35 +213,30 @@ def overview(results: xr.Dataset) -> Axes:
         return len(table.drop(columns=list(merged)).drop_duplicates())
 
     leaps = results.attrs["method"] == "leap"
-    for average in ([], pooled):
+    sampled = bool(pooled) and Cells(results, pooled).sampled  # then one instance says little
+    for average in [pooled] if sampled else ([], pooled):
         if curves(*average) <= _READABLE_SERIES:
-            return regret_over_time(results, average=average, log=leaps)
+            return regret_over_time(results, average=average, log_x=leaps, math=math)
     for axis in axes:
         everywhere = (table[axis].notna() & (table[axis] != "")).all()
         if axis not in pooled and everywhere and curves(axis, *pooled) <= _READABLE_SERIES:
-            return regret_against(results, axis, average=pooled)
+            return regret_against(results, axis, average=pooled, math=math)
     average = [name for name in axes if name != "horizon"]
     longest = results.sel(horizon=table["horizon"].max()) if "horizon" in axes else results
     shared = [name for name in average if name in results.dims]
     few = results.sizes["variant"] <= 2 * _READABLE_SERIES
-    return regret_over_time(longest, average=shared if few else average, log=leaps)
+    return regret_over_time(longest, average=shared if few else average, log_x=leaps, math=math)
 
 
-def _band(ax: Axes, x: Any, mean: Any, error: Any, label: str, index: int, **extra: Any) -> None:
-    style = line_style(index)
-    ax.plot(x, mean, label=_short(label), **style, **extra)
-    ax.fill_between(x, mean - error, mean + error, color=style["color"], alpha=BAND_ALPHA, lw=0)
-
-
-def _with_legend(ax: Axes, outside: bool = False) -> Axes:
-    count = len(ax.get_legend_handles_labels()[0])
-    beside: Any = {
-        "loc": "upper left",
-        "bbox_to_anchor": (1, 1),
-    }
-    if 0 < count <= 2 * _READABLE_SERIES:  # more would not fit, and styles would repeat
-        ax.legend(frameon=False, fontsize="small", **(beside if outside or count > 4 else {}))
-    return ax
+def _draw_bounds(ax: Axes, bounds: list[tuple[np.ndarray, np.ndarray]], found: Series) -> None:
+    """Given each series' bound, draw each once: in black, and if they differ in its dashes."""
+    distinct: dict[bytes, Any] = {}
+    for (x, y), (_, _, style) in zip(bounds, found.each(ax), strict=False):
+        distinct.setdefault(np.array([x, y], np.float32).tobytes(), (x, y, style))
+    for index, (x, y, style) in enumerate(distinct.values()):
+        looks = BOUND | ({"linestyle": style["linestyle"]} if len(distinct) > 1 else {})
+        marker = "_" if len(x) == 1 else ""
+        ax.plot(x, y, label="" if index else BOUND_LABEL, marker=marker, **looks)
 
 
 def _is_scale(column: pd.Series) -> bool:
@@ -255,16 +247,12 @@ def _values(column: pd.Series) -> list[Any]:
     return sorted(column.unique()) if _is_scale(column) else list(column.unique())
 
 
-def _name_ticks(axis: Any, values: Sequence[Any]) -> None:
-    ticks = range(0, len(values), math.ceil(len(values) / _MAX_TICKS))
-    labels = [_short(f"{v:.3g}" if isinstance(v := values[n], float) else _text(v)) for n in ticks]
-    crowded = axis.axis_name == "x" and len(labels) * max(map(len, labels)) > 50
-    axis.set_ticks(ticks, labels, **({"rotation": 45, "ha": "right"} if crowded else {}))
-
-
-def _text(value: Any) -> str:
-    return f"{value:.7g}" if isinstance(value, float) else str(value)
-
-
-def _short(label: str) -> str:
-    return literal(label if len(label) <= _MAX_LABEL else f"{label[: _MAX_LABEL - 1]}…")
+def _name_ticks(axis: Any, values: Sequence[Any], found: Series, most: int = _MAX_TICKS) -> None:
+    # Every name is needed, where numbers can be told from their neighbours.
+    most = 3 * most if isinstance(values[0], str) else most
+    ticks = range(0, len(values), -(-len(values) // most))
+    texts = (f"{v:.3g}" if isinstance(v := values[n], float) else text_of(v) for n in ticks)
+    labels = list(map(found.shown, texts))
+    crowded = axis.axis_name == "x" and len(labels) * max(map(len, labels)) > 32
+    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+    axis.set_ticks(ticks, labels, **(slant if crowded else {}))

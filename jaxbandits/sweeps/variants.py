@@ -58,4 +58,6 @@ class VariantIndex(xr.Index):
 
 def indexed(results: xr.Dataset) -> xr.Dataset:
     names = [name for name in results.coords if results[name].dims == ("variant",)]
-    return results.set_xindex(names, VariantIndex)
+    # A selection keeps the attribute, so a figure of it can give each policy its usual colour.
+    policies = "\n".join(dict.fromkeys(results["policy"].values))
+    return results.set_xindex(names, VariantIndex).assign_attrs(policies=policies)

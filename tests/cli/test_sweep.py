@@ -87,6 +87,8 @@ def test_a_fault_is_one_line(file):
         ("--select instance=1 --select horizon=1.2e1 --log", "time.png"),
         ("--x horizon --average instance", "against.png"),
         ("--x horizon --y instance --select pulls_per_arm=2", "heat.png"),
+        ("--select instance=1 --lower-bound Bernoulli --log-y --math", "time.png"),
+        ("--ranked --average instance", "pulls.png"),
         ("--kind final --select policy=commit", "final.png"),
         ("--kind pulls --select horizon=6", "pulls.png"),
     ],
@@ -103,6 +105,7 @@ def test_plot(stored, options, name):
         ("--kind heat --x horizon", "takes both --x and --y"),
         ("--select horizon=7", "has no value '7'; found 6, 12"),
         ("--select gap=1", "found policy, pulls_per_arm, horizon, instance"),
+        ("--kind final --lower-bound 2", "--kind final takes no --lower-bound"),
         ("--out figure.doc", ".png, .pdf or .svg"),
     ],
 )

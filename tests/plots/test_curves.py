@@ -60,3 +60,12 @@ def test_labels_stay_text_and_settings_stay_untouched():
 def test_bad_arguments_are_named(results, options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         jb.plots.regret_curves(results, **options)
+
+
+def test_a_label_keeps_its_colour_across_panels_and_by_order():
+    one, (_, (left, right)) = result([[1, 2]]), jb.plots.panels(2)
+    a, b = jb.plots.regret_curves({"a": one, "b": one}, ax=left).lines
+    [beside] = jb.plots.regret_curves({"b": one}, ax=right, log_y=True).lines
+    [apart] = jb.plots.regret_curves({"b": one}, order=["a", "b"]).lines
+    assert a.get_color() != b.get_color() == beside.get_color() == apart.get_color()
+    assert (right.get_xscale(), right.get_yscale()) == ("linear", "log")

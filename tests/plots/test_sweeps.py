@@ -1,5 +1,8 @@
 """The figures show the stored sweep's numbers. Its first instance pays 1 and 0 for certain."""
 
+import io
+from functools import partial
+
 import numpy as np
 import pytest
 import xarray as xr
@@ -131,5 +134,63 @@ def test_labels_stay_text(certain):
 
 def test_runs_that_are_not_done_are_left_out():
     with pytest.warns(UserWarning, match="unfinished"):
-        partial = jb.load(FORMAT_1 / "unfinished").sel(instance=0, horizon=12)
-    assert [bar.get_height() for bar in jb.plots.pulls_by_arm(partial).patches][:2] == [6, 6]
+        begun = jb.load(FORMAT_1 / "unfinished").sel(instance=0, horizon=12)
+    assert [bar.get_height() for bar in jb.plots.pulls_by_arm(begun).patches][:2] == [6, 6]
+
+
+def test_a_policy_keeps_its_colour_in_selections_and_panels_share_a_legend(results, certain):
+    figure, (left, right) = jb.plots.panels(2)
+    jb.plots.regret_over_time(certain, left)
+    jb.plots.regret_against(results.sel(instance=0, policy="commit"), "horizon", right)
+    alone = jb.plots.final_regret(certain.sel(pulls_per_arm=2))
+    first, *commits = (line.get_color() for ax in (left, right, alone) for line in ax.lines)
+    assert len(commits) == 5 and len(set(commits)) == 1 and first not in commits
+    assert len({str(line._unscaled_dash_pattern) for line in left.lines}) == 3
+    assert [text.get_text() for text in jb.plots.share_legend(figure).texts] == LABELS
+    assert left.get_legend() is right.get_legend() is None
+
+
+def test_log_x_and_log_y_mean_the_same_everywhere(results):
+    chosen = results.sel(instance=0)
+    for draw in (
+        jb.plots.regret_over_time,
+        jb.plots.final_regret,
+        partial(jb.plots.regret_against, axis="horizon"),
+    ):
+        for log_x, scales in ((True, ("log", "linear")), (False, ("linear", "log"))):
+            ax = draw(chosen, log_x=log_x, log_y=not log_x)
+            assert (ax.get_xscale(), ax.get_yscale()) == scales
+    assert jb.plots.pulls_by_arm(chosen, log_y=False).get_yscale() == "linear"
+
+
+def test_the_lower_bound_is_that_of_the_instances_drawn(results):
+    constant = 0.3 / (0.4 * np.log(0.4 / 0.7) + 0.6 * np.log(0.6 / 0.3))  # and 0 for sure coins
+    options = {"average": "instance", "lower_bound": jb.models.Bernoulli()}
+    *curves, bound = jb.plots.regret_over_time(results.sel(horizon=12), **options).lines
+    assert len(curves) == 3
+    np.testing.assert_allclose(bound.get_xydata()[-1], [12, constant / 2 * np.log(12)], rtol=1e-5)
+    bound = jb.plots.regret_against(results.sel(instance=1), "horizon", lower_bound=2).lines[-1]
+    np.testing.assert_allclose(bound.get_ydata(), 2 * np.log([6, 12]))
+    with pytest.raises(ValueError, match="only the arms' means"):
+        jb.plots.regret_over_time(results, lower_bound=jb.models.Bounded())
+
+
+@pytest.mark.parametrize(("settings", "heights"), [("{}", [9, 3]), ('{"minimize": true}', [3, 9])])
+def test_pulls_by_rank(results, settings, heights):
+    two = results.sel(policy="RoundRobin", horizon=12).copy(deep=True)
+    two["arm_mean"][:] = [[0.9, 0.1], [0.2, 0.8]]
+    two["pulls"][:] = [[[10, 2]], [[4, 8]]]
+    two.attrs["specification"] = settings
+    ax = jb.plots.pulls_by_arm(two, average="instance", ranked=True)
+    assert [bar.get_height() for bar in ax.patches] == heights
+
+
+def test_mathematics_on_request_in_a_column_with_no_type_3_font(certain):
+    one = certain.isel(variant=0).assign_coords(policy=r"$\epsilon$-greedy")
+    ax = jb.plots.regret_over_time(one, math=True)
+    ax.set_title("Added later")
+    ax.figure.savefig(file := io.BytesIO(), format="pdf")
+    assert b"Oblique" in file.getvalue() and b"/Type3" not in file.getvalue()
+    assert (ax.figure.get_figwidth(), ax.title.get_fontsize()) == (3.3, 8)
+    with pytest.raises(ValueError, match=r"mathematics in .*nonsense"):
+        jb.plots.regret_over_time(one.assign_coords(policy=r"$\nonsense$"), math=True)
