@@ -1,5 +1,6 @@
 from . import models as models
 from . import plots as plots
+from . import stopping as stopping
 from . import theory as theory
 from .arms.base import Arms as Arms
 from .arms.base import Support as Support
@@ -19,6 +20,7 @@ from .arms.heavy_tailed import LogNormal as LogNormal
 from .arms.heavy_tailed import Pareto as Pareto
 from .arms.heavy_tailed import StudentT as StudentT
 from .arms.moments import moment as moment
+from .engine.calibration import calibrate as calibrate
 from .engine.feedback import Feedback as Feedback
 from .engine.recording import record_indices as record_indices
 from .engine.result import Result as Result
@@ -42,6 +44,8 @@ from .policies.bayes_ucb import BayesUCB as BayesUCB
 from .policies.elimination import SuccessiveElimination as SuccessiveElimination
 from .policies.explore_first import ExploreThenCommit as ExploreThenCommit
 from .policies.explore_first import RoundRobin as RoundRobin
+from .policies.fixed_budget import SequentialHalving as SequentialHalving
+from .policies.fixed_budget import SuccessiveRejects as SuccessiveRejects
 from .policies.greedy import DecayingEpsilonGreedy as DecayingEpsilonGreedy
 from .policies.greedy import EpsilonGreedy as EpsilonGreedy
 from .policies.greedy import Greedy as Greedy
@@ -53,6 +57,8 @@ from .policies.robust import RobustUCB as RobustUCB
 from .policies.softmax import Boltzmann as Boltzmann
 from .policies.softmax import SoftElim as SoftElim
 from .policies.thompson import Thompson as Thompson
+from .policies.top_two import TopTwo as TopTwo
+from .policies.track_and_stop import TrackAndStop as TrackAndStop
 from .policies.ucb import MOSS as MOSS
 from .policies.ucb import UCB as UCB
 from .policies.ucb import UCBV as UCBV
@@ -68,3 +74,4 @@ from .theory.divergences import klinf_solution as klinf_solution
 from .theory.divergences import klinf_upper as klinf_upper
 from .theory.divergences import klinf_upper_solution as klinf_upper_solution
 from .theory.divergences import lower_bound as lower_bound
+from .theory.identification import characteristic_time as characteristic_time

@@ -5,6 +5,8 @@ from .figures import STYLE as STYLE
 from .legends import share_legend as share_legend
 from .overlays import indices as indices
 from .overlays import overlay_bound as overlay_bound
+from .stopping import duration_and_regret as duration_and_regret
+from .stopping import share_stopped as share_stopped
 from .style import panels as panels
 from .sweeps import final_regret as final_regret
 from .sweeps import heat_map as heat_map

@@ -72,7 +72,9 @@ class Wrapper(Learner):
         return self._learner.select(memory, now)
 
     def init(self, key: Array, n_arms: int, horizon: int) -> tuple[Any, Array]:
-        return (super() if self.policy.steps_as_learner else self.policy).init(key, n_arms, horizon)
+        if self.policy.steps_as_learner:
+            return super().init(key, n_arms, horizon)
+        return self.policy.init(key, n_arms, horizon)
 
     def step(self, state: Any, reward: Array) -> tuple[Any, Array]:
         if self.policy.steps_as_learner:
@@ -85,15 +87,23 @@ class Wrapper(Learner):
         return self._learner.record(state, arm, self._seen(reward))
 
     def choose(self, state: Any) -> tuple[Any, Array]:
-        return (super() if self.policy.steps_as_learner else self._learner).choose(state)
+        return (
+            super().choose(state) if self.policy.steps_as_learner else self._learner.choose(state)
+        )
 
     def _seen(self, reward: Any) -> Array:
         return jnp.asarray(self.translate(jnp.asarray(reward, float)), float)
 
-    def unconverged(self, state: Any) -> Array:
+    def _inner_state(self, state: Any) -> Any:
         if isinstance(state, State):
-            state = state._replace(memory=self.inner_memory(state.memory))
-        return self.policy.unconverged(state)
+            return state._replace(memory=self.inner_memory(state.memory))
+        return state
+
+    def unconverged(self, state: Any) -> Array:
+        return self.policy.unconverged(self._inner_state(state))
+
+    def survivors(self, state: Any, /) -> Array | None:
+        return self.policy.survivors(self._inner_state(state))
 
     # The policy's checks.
 
@@ -111,6 +121,9 @@ class Wrapper(Learner):
             self.policy.review(arms)
         elif self._units:
             self.policy.review(Standardised(arms, *self._units))
+
+    def require_horizon(self, n_arms: int, horizon: int) -> None:
+        self.policy.require_horizon(n_arms, horizon)
 
     def finest_gaps(self, means: np.ndarray, horizon: int) -> np.ndarray:
         own = super().finest_gaps(means, horizon)

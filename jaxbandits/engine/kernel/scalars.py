@@ -124,7 +124,7 @@ def _apply(equation: Any, x: list[Any], rules: Rules) -> Any:
             shape
         )
     x = list(map(_whole, x))
-    if name in ("copy", "stop_gradient", "reshard"):
+    if name in ("copy", "name", "stop_gradient", "reshard"):
         return x[0]
     if name == "dynamic_update_slice" and x[0].ndim == 1 == x[1].size:
         return _with_entry(x[0], jnp.clip(x[2][()], 0, len(x[0]) - 1), lambda old: x[1][0])
