@@ -11,18 +11,19 @@ LATE = ("--horizon", "40", "--every", "5", "--delay", "6")
 SAID = "Policies are refreshed every 5 rounds, and rewards come 6 rounds late."
 
 
+@pytest.mark.filterwarnings("ignore:theta was not tuned")  # rightly, with nothing heard
 @pytest.mark.parametrize("command", [["compare"], ["sensitivity"], ["tune", "--steps", "1"]])
 def test_commands_play_and_state_the_schedule(command, tmp_path, monkeypatch):
-    """No reward is heard before round 10, so until then any policy loses 1/2 a round."""
+    """No reward is heard before round 10, so until then any policy loses 1/4 a round."""
     titles = []
     monkeypatch.setattr(
         Figure, "savefig", lambda self, *_, **__: titles.append(self.get_suptitle())
     )
-    options = ["--means", "1,0", "--policy", "SoftElim(0.5)", "--runs", "1000", *LATE]
+    options = ["--means", "0.75,0.25", "--policy", "SoftElim(0.5)", "--runs", "1000", *LATE]
     options += ["--horizon", "10"]
     output, (row, *_) = invoke(tmp_path, *command, *options)
     assert SAID in output and SAID in titles[0]
-    assert_within_error(float(row["regret"]), 5, (10 / 4 / 1000) ** 0.5)
+    assert_within_error(float(row["regret"]), 2.5, (10 / 16 / 1000) ** 0.5)
 
 
 def test_leaps_get_default_policies_that_can_take_batches(tmp_path):

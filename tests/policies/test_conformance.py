@@ -54,7 +54,7 @@ POLICIES = [
     jb.BayesUCB(),
     jb.Boltzmann(0.1),
     jb.SoftElim(0.5),
-    jb.Rescaled(jb.KLUCB(batch=0.1), -1, 2),
+    jb.Rescaled(jb.KLUCB(batch=0.1), -1, 3),  # its sums are exact, in blocks or not
     jb.Allocation(jb.Thompson(), burn_in=4, floor=0.1),
     jb.Allocation(jb.EpsilonGreedy(), power=0.5),
     Optimist(),

@@ -64,7 +64,7 @@ def lead_statistic(pulls, wins):
     [
         (jb.UCB(), ZTest(1.7), z_statistic, 1.7, 1, 0),
         (WinStay(), ZTest(1.7), z_statistic, 1.7, 1, 0),
-        (jb.UCB(), GLR(0.3, offset=-6), glr_statistic, -6, 7, 11),
+        (jb.UCB(), GLR(0.3, offset=-5), glr_statistic, -5, 7, 11),
         (jb.ExploreThenCommit(20), ProbabilityBest(0.9), chance_best, 0.9, 30, 0),
         (jb.UCB(), Lead(0.5, bar=4.01), lead_statistic, 4.01, 1, [4, 4, 4]),
     ],

@@ -19,11 +19,12 @@ from .scalars import DoesNotFit, Rules, Table, entries, evaluate, flattened, reg
 MAX_ARMS = 32
 MAX_WORDS = 200  # of a run's state and its own parameters; a thread has 255 registers
 _OLDEST_JAX = (0, 11)
+_PROVEN: tuple[str, ...] = ()  # compute capabilities, such as "9.0" for Hopper
 
 
 def is_proven(device: Any) -> bool:
     """Whether `scripts/check-device` has passed on this generation of cards."""
-    return device.platform == "gpu" and str(getattr(device, "compute_capability", "")) == "9.0"
+    return device.platform == "gpu" and getattr(device, "compute_capability", "") in _PROVEN
 
 
 def require_fit(job: Job, device: Any) -> None:
