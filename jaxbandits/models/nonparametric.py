@@ -160,7 +160,7 @@ class Nonparametric(Model):
         means = self._to_units(summary.mean)
         arms = (summary.sums.value, summary.size, means, argument, summary.point)
         found = solve_each(one, arms)
-        return summary.solved(found.point, found.converged), found.value
+        return summary.counting(found.converged)._replace(point=found.point), found.value
 
     def _bin_means(self, sums: Array, size: Array, mean: Array) -> duals.Sample:
         counts, *totals = sums
@@ -176,19 +176,14 @@ class Nonparametric(Model):
         self, summary: Histogram, standing: Standing, ratios: Array
     ) -> tuple[Histogram, Costs]:
         data = summary.sums.value, summary.size, self._to_units(summary.mean)
-        leading, warm = _row((data, summary.point), standing.leader)
-        leader = self._for_evidence(*leading)
+        leader = self._for_evidence(*_row(data, standing.leader))
 
         def one(arm: Any) -> meeting.Meeting:
-            data, start, ratio, behind = arm
-            rival = self._for_evidence(*data)
-            return meeting.meet(leader, rival, ratio, (warm, start), self._settings(), ~behind)
+            data, ratio, behind = arm
+            return meeting.meet(leader, self._for_evidence(*data), ratio, self._settings(), ~behind)
 
-        found = solve_each(one, (data, summary.point, ratios, standing.behind))
-        # The leader has a solution against each rival, and room for one.
-        kept = _row(found.leader.point, (standing.leader == 0).astype(jnp.int32))
-        point = jax.tree.map(lambda *x: jnp.where(standing.leads, *x), kept, found.rival.point)
-        return summary.solved(point, found.converged), Costs(found.leader.value, found.rival.value)
+        found = solve_each(one, (data, ratios, standing.behind))
+        return summary.counting(found.converged), Costs(found.leader.value, found.rival.value)
 
     @stands_for("klinf_of")
     def costs_of(self, laws: Atoms, standing: Standing, ratios: Array) -> tuple[Costs, Array]:

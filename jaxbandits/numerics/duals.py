@@ -22,6 +22,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.lax import stop_gradient
 
 from .backend import on_cpu
 from .derivatives import one_unless_differentiated
@@ -238,6 +239,8 @@ def _expansion(
 
 
 def _klinf_start(sample: Sample, target: Array, start: Pair) -> Pair:
+    # Outside the class, a low target sends u down to a plateau, which no step would leave again.
+    start = _kept(sample.excess <= 0, start)
     warm = start[1] > 0
     share = jnp.where(warm, start[1], 0.5)
     if sample.epsilon is None:
@@ -245,9 +248,7 @@ def _klinf_start(sample: Sample, target: Array, start: Pair) -> Pair:
     # L rises from s = 0 only on rays with gap + price × excess > 0, so start on one of those.
     gap, excess, order = target - sample.mean, sample.excess, 1 + sample.epsilon
     neutral = jnp.log(jnp.abs(excess / (order * gap))) / sample.epsilon
-    margin = jnp.log(order) / sample.epsilon
-    # Outside the class, a low target sends u down to a plateau, which no step would leave again.
-    u = jnp.where(excess > 0, jnp.maximum(start[0], 0), start[0])
+    margin, u = jnp.log(order) / sample.epsilon, start[0]
     guess = _past_valley(sample, jnp.fmax(u, neutral + margin), _variance(sample) / gap)
     u = jnp.where((excess < 0) & (~warm | (u < neutral)), guess, u)
     u = jnp.where((gap < 0) & (excess > 0) & (u > neutral), neutral - margin, u)
@@ -289,29 +290,33 @@ def _upper_at(sample: Sample, level: Array, point: Pair) -> Array:
 
 
 def _by_envelope(
-    solve: Callable[[Sample, Array, Pair, Solver], Minimum],
     objective: Callable[[Sample, Array, Pair], Array],
-) -> Callable[[Sample, Array, Solver], Minimum]:
-    """Solve from cold. The box is fixed, so the value's derivative is the objective's there."""
+) -> Callable[[Sample, Array, Minimum], Minimum]:
+    """Give a solution its derivative. The box is fixed, so that is the objective's there."""
 
-    @functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
-    def solved(sample: Sample, argument: Array, solver: Solver) -> Minimum:
-        return solve(sample, argument, cold(), solver)
+    @jax.custom_jvp
+    def value(sample: Sample, argument: Array, found: Minimum) -> Array:
+        return found.value
 
-    @solved.defjvp
-    def jvp(solver: Solver, primals: Any, tangents: Any) -> tuple[Minimum, Minimum]:
-        once = one_unless_differentiated(primals, _FIRST_ORDER_ONLY)
-        found = solve(primals[0], primals[1], cold(), solver)
-        _, change = jax.jvp(lambda s, a: objective(s, a, found.point), primals, tangents)
-        change *= jnp.where(found.converged, once, jnp.nan)
-        still = jax.tree.map(jnp.zeros_like, found.point)
-        return found, Minimum(still, change, jnp.zeros((), jax.dtypes.float0))
+    @value.defjvp
+    def jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+        once, found = one_unless_differentiated(primals, _FIRST_ORDER_ONLY), primals[2]
+        _, change = jax.jvp(lambda s, a: objective(s, a, found.point), primals[:2], tangents[:2])
+        return found.value, change * jnp.where(found.converged, once, jnp.nan)
 
-    return solved
+    return lambda sample, argument, found: found._replace(value=value(sample, argument, found))
 
 
-differentiable_klinf = _by_envelope(klinf, _klinf_at)
-differentiable_upper = _by_envelope(upper, _upper_at)
+moving_klinf = _by_envelope(_klinf_at)
+_moving_upper = _by_envelope(_upper_at)
+
+
+def differentiable_klinf(sample: Sample, target: Array, solver: Solver) -> Minimum:
+    return moving_klinf(sample, target, klinf(*stop_gradient((sample, target)), cold(), solver))
+
+
+def differentiable_upper(sample: Sample, level: Array, solver: Solver) -> Minimum:
+    return _moving_upper(sample, level, upper(*stop_gradient((sample, level)), cold(), solver))
 
 
 def klinf_optimum(sample: Sample, target: Array, found: Minimum) -> Optimum:

@@ -61,11 +61,11 @@ class Histogram(NamedTuple):
         tally = self.tally.record_block(arm, rewards, count)
         return self._replace(tally=tally, sums=self._added(block, arm, jnp.int32(0)))
 
-    def solved(self, point: tuple[Array, Array], converged: Array) -> "Histogram":
-        """Keep where each arm's solve ended, and count those that failed."""
+    def counting(self, converged: Array) -> "Histogram":
+        """Add the solves that failed."""
         failures = self.failures + jnp.sum(~converged, dtype=jnp.int32)
         failures = jnp.where(failures < 0, self.failures, failures)  # never wrap round
-        return self._replace(point=point, failures=failures)
+        return self._replace(failures=failures)
 
     def _added(self, terms: Array, arm: Array, place: Array) -> Sum:
         corner, terms = (jnp.asarray(arm, jnp.int32), jnp.int32(0), place), terms[None]

@@ -4,16 +4,20 @@ The cost KL_inf⁻(leader, u) + ratio × KL_inf(rival, u) is convex in u, and th
 give its slope. A place from 0 to 1 names each u, from the weightier sample's mean to the other's.
 """
 
+from operator import itemgetter
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from . import duals
-from .descent import Minimum, Pair, Solver
+from .descent import Minimum, Pair, Solver, solve_each
 from .duals import Sample
 
 _STEPS = 200
+
+Move = tuple[Sample, Array, Array]  # a sample, its target, and the length of their unit
 
 
 class Meeting(NamedTuple):
@@ -70,11 +74,11 @@ class _Path(NamedTuple):
         down, up = self.shares(place)
         return down * self.ends[0] + up * self.ends[1]
 
-    def moves(self, place: Array) -> list[tuple[Sample, Array, Array]]:
-        """Each one's move as a rise of its mean: a sample, a target, and the length of a unit."""
+    def moves(self, place: Array) -> list[Move]:
+        """Each one's move as a rise of its mean."""
         mean = self.mean_at(place)
 
-        def move(sample: Sample, sign: Array) -> tuple[Sample, Array, Array]:
+        def move(sample: Sample, sign: Array) -> Move:
             if sample.powers is not None:
                 origin, unit = jnp.zeros_like(mean), sign
             else:  # measured from u, so that no digit of a small distance to the end is lost
@@ -86,14 +90,7 @@ class _Path(NamedTuple):
         return [move(self.leader, -self.sign), move(self.rival, self.sign)]
 
 
-def meet(
-    leader: Sample,
-    rival: Sample,
-    ratio: Array,
-    starts: tuple[Pair, Pair],
-    solver: Solver,
-    skip: Array,
-) -> Meeting:
+def meet(leader: Sample, rival: Sample, ratio: Array, solver: Solver, skip: Array) -> Meeting:
     """Secant steps on the slope, with bisection whenever they stray or stall."""
     path, eps = _Path.between(leader, rival, ratio), float(jnp.finfo(ratio.dtype).eps)
     length = path.sign * (path.ends[1] - path.ends[0])
@@ -101,14 +98,20 @@ def meet(
     def attempt(search: _Search) -> _Search:
         last, place = search.found, search.trial
 
-        def solve(move: tuple[Sample, Array, Array], start: Pair) -> tuple[Minimum, Array]:
-            sample, target, unit = move
+        def solve(problem: tuple[Move, Pair]) -> tuple[Minimum, Array]:
+            (sample, target, unit), start = problem
             found = duals.klinf(sample, target, start, solver)
             return found, duals.klinf_slope(sample, target, found) * length / unit
 
-        (down, fall), (up, rise) = map(
-            solve, path.moves(place), (last.leader.point, last.rival.point)
-        )
+        # From the solution for a distant mean, a solver may stall under a moment bound.
+        near = jnp.abs(place - last.place) < jnp.minimum(place, 1 - place) / 10
+        starts = [
+            jax.tree.map(lambda x: jnp.where(near, x, 0), each.point)
+            for each in (last.leader, last.rival)
+        ]
+        problems = zip(path.moves(place), starts, strict=True)
+        both = solve_each(solve, jax.tree.map(lambda *x: jnp.stack(x), *problems))  # one solver
+        (down, fall), (up, rise) = (jax.tree.map(itemgetter(side), both) for side in (0, 1))
         slope = jnp.where(jnp.isinf(up.value), jnp.inf, ratio * rise - fall)
         slope = jnp.where(jnp.isinf(down.value), -jnp.inf, slope)
         slope = jnp.where(path.leader_first, -slope, slope)
@@ -136,8 +139,8 @@ def meet(
         return solved & ~search.found.converged & (search.taken < _STEPS)
 
     zero, pooled = jnp.zeros_like(ratio), jnp.minimum(ratio, 1) / (1 + ratio)
-    down, up = (Minimum(start, zero, jnp.array(True)) for start in starts)
-    blank = Meeting(pooled, down, up, skip | (length <= 0))
+    unsolved = Minimum(duals.cold(), zero, jnp.array(True))
+    blank = Meeting(pooled, unsolved, unsolved, skip | (length <= 0))
     first = _Search(blank, zero, (zero, zero + 1), pooled, (zero + 2, zero + 2), jnp.int32(0))
     found = lax.while_loop(going, attempt, first).found
     return found._replace(
@@ -148,9 +151,11 @@ def meet(
 def differentiable_meet(
     leader: Sample, rival: Sample, ratio: Array, solver: Solver, skip: Array
 ) -> Meeting:
-    """From cold. The place is held, which leaves the derivative of the whole cost right."""
+    """The place is held, which leaves the derivative of the whole cost right."""
     held = lax.stop_gradient((leader, rival, ratio))
-    found = meet(*held, (duals.cold(), duals.cold()), solver, skip)
-    moves = _Path.between(leader, rival, ratio).moves(found.place)
-    down, up = (duals.differentiable_klinf(sample, target, solver) for sample, target, _ in moves)
-    return Meeting(found.place, down, up, found.converged & (skip | down.converged & up.converged))
+    found = meet(*held, solver, skip)
+    down, up = _Path.between(leader, rival, ratio).moves(found.place)
+    return found._replace(
+        leader=duals.moving_klinf(*down[:2], found.leader),
+        rival=duals.moving_klinf(*up[:2], found.rival),
+    )

@@ -18,7 +18,8 @@ from .backend import fence
 from .descent import Pair
 from .standing import Costs, Standing
 
-_STEPS = 200
+_STEPS = 100
+_PATIENCE = 8  # steps, after which every other one bisects the level
 _STRIDE = 32  # the most that a ratio is multiplied or divided by in one step
 _TINY = 1e-12
 
@@ -44,15 +45,18 @@ def best_proportions(
 
     Rivals that give no evidence, as they tie within rounding, share evenly with the leader.
     """
-    rivals, eps = ~standing.leads, float(jnp.finfo(start.dtype).eps)
+    rivals, tolerance = ~standing.leads, max(float(jnp.finfo(start.dtype).eps) ** 0.5, 1e-7)
 
     def improve(search: tuple[Proportions, Pair, Array]) -> tuple[Proportions, Pair, Array]:
         (ratios, _, carry), bracket, taken = search
         carry, costs = costs_at(carry, ratios)
         costs = Costs(*map(fence, costs))
-        better, bracket = _step(costs, ratios, rivals, bracket)
-        tolerance = eps**0.5 * ratios + jnp.where(better < ratios, eps, 0)
-        settled = jnp.all(jnp.abs(better - ratios) <= tolerance)
+        stubborn = taken >= _PATIENCE
+        better, bracket, slack = _step(costs, ratios, rivals, bracket, stubborn & (taken & 1 == 1))
+        # The best weights may be 0, or not unique. A bracket that has crossed is down to noise.
+        near_best = stubborn & (slack <= jnp.where(bracket[0] < bracket[1], tolerance, 0.01))
+        better = jnp.where(near_best, ratios, better)
+        settled = jnp.all(jnp.abs(better - ratios) <= tolerance * ratios)
         tied = rivals & (costs.total(ratios) <= 0)
         better = jnp.where(tied.any(), (tied | ~rivals).astype(float), better)
         return Proportions(better, settled | tied.any(), carry), bracket, taken + 1
@@ -62,7 +66,11 @@ def best_proportions(
     return lax.while_loop(lambda x: ~x[0].converged & (x[2] < _STEPS), improve, first)[0]
 
 
-def _step(costs: Costs, ratios: Array, rivals: Array, bracket: Pair) -> tuple[Array, Pair]:
+def _step(
+    costs: Costs, ratios: Array, rivals: Array, bracket: Pair, bisect: Array
+) -> tuple[Array, Pair, Array]:
+    """Better ratios, a narrower bracket, and the most by which the present ones fall short."""
+
     def least(values: Array, among: Array = rivals) -> Array:
         return jnp.min(jnp.where(among, values, jnp.inf))
 
@@ -78,12 +86,16 @@ def _step(costs: Costs, ratios: Array, rivals: Array, bracket: Pair) -> tuple[Ar
     low = jnp.where(rising, jnp.maximum(bracket[0], unit), bracket[0])
     high = jnp.where(rising, bracket[1], jnp.minimum(bracket[1], above))
     middle = jnp.sqrt(low) * jnp.sqrt(high)
-    level = unit / _gaussian_root(alpha, beta)
+    level = jnp.where(bisect, middle, unit / _gaussian_root(alpha, beta))
     level = jnp.clip(level, jnp.where(rising, low, middle), jnp.where(rising, middle, high))
 
     level = jnp.minimum(level, high * (1 - 8 * jnp.finfo(high.dtype).eps))  # g may be flat there
     better = beta / jnp.maximum(unit / level - alpha, beta / (_STRIDE * ratios))
-    return jnp.where(rivals, jnp.maximum(better, ratios / _STRIDE), 1), (low, high)
+    better = jnp.where(rivals, jnp.maximum(better, jnp.maximum(ratios / _STRIDE, _TINY**2)), 1)
+
+    # No weights beat a mixture of the rivals' tangents.
+    prices = jnp.sum(jnp.where(rivals, ratios * (unit * inverse) / other, 0))
+    return better, (low, high), jnp.maximum(odds.sum(), 1) * ratios.sum() / prices - 1
 
 
 def _gaussian_root(alpha: Array, beta: Array) -> Array:

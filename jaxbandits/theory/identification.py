@@ -13,12 +13,17 @@ from ..arms.base import Arms
 from ..arms.quadrature import Atoms
 from ..models.base import Model, Solution
 from ..models.one_parameter import Bernoulli, OneParameter
+from ..numerics import programs
 from ..numerics.derivatives import with_unknown_derivative
+from ..numerics.elementary import is_single
 from ..numerics.proportions import best_proportions
 from ..numerics.selection import pick
 from ..numerics.standing import Costs, Standing
 from ..parameters import is_valid, parameter
 from .divergences import in_tiles, of_instances, reported
+
+
+_LONGEST = 1e16  # the duals resolve no smaller divergence in float32
 
 
 class CharacteristicTime(NamedTuple):
@@ -40,7 +45,8 @@ def characteristic_time(arms: Arms, model: Model | None = None) -> Characteristi
 
     If the best arms tie, the time is infinite and they share the weight. One arm takes no time.
     Under `Bounded` and `MomentBound`, the time has first derivatives only, and those of the weights
-    are NaN. If a solve fails, there is a warning; under a trace the values are NaN instead.
+    are NaN; in float32, a time above 1e16 is given as infinite. If a solve fails, there is a
+    warning, or under a trace a NaN, and the weights are NaN.
     """
     name, model = "characteristic_time", Bernoulli() if model is None else model
     found = of_instances(name, _solve_all, arms, model)
@@ -56,13 +62,19 @@ class _Instances(eqx.Module):
 def _solve_all(arms: Arms, model: Model) -> Solution:
     """The weights stand in the place of the law."""
     instances = _Instances(*jnp.broadcast_arrays(*model.atoms(arms)), arms.means)
-    time, weights, converged = in_tiles(_solve, instances, model)
+    time, weights, converged = _solve_each(instances, model)
     valid = is_valid(arms) & is_valid(model, model.requirements(arms.hull))
     time *= jnp.where(valid, 1, jnp.nan)
     weights *= jnp.where(converged & ~jnp.isnan(time), 1, jnp.nan)[..., None]
     if not isinstance(model, OneParameter):
+        time = jnp.where(is_single(time) & (time > _LONGEST), jnp.inf, time)
         weights = with_unknown_derivative(weights, time[..., None])
     return Solution(time, converged, law=weights)
+
+
+@programs.jit
+def _solve_each(instances: _Instances, model: Model) -> tuple[Array, Array, Array]:
+    return in_tiles(_solve, instances, model)
 
 
 def _solve(instance: _Instances, model: Model) -> tuple[Array, Array, Array]:
@@ -85,8 +97,9 @@ def _solve(instance: _Instances, model: Model) -> tuple[Array, Array, Array]:
     costs, solved = model.costs_of(laws, standing, ratios)
 
     # All rivals have the same evidence. This mean of it is also stationary in the ratios.
-    prices = lax.stop_gradient(jnp.where(standing.behind, 1 / costs.rival, 0))
-    evidence = jnp.where(tied, 1, jnp.sum(prices / prices.sum().clip(1e-30) * costs.total(ratios)))
+    total = jnp.where(standing.behind, costs.total(ratios), 1)
+    prices = jnp.where(standing.behind, 1 / jnp.maximum(costs.rival / total, 1e-12) / total, 0)
+    evidence = jnp.sum(lax.stop_gradient(jnp.where(tied, 1, prices / prices.sum())) * total)
     time = jnp.where(tied, jnp.inf, ratios.sum() / evidence)
     weights = jnp.where(tied, found.weights, ratios / ratios.sum())
     return time, weights, found.converged & found.carry & solved
