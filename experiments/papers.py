@@ -1,6 +1,6 @@
-"""Three published comparisons, rerun: each paper's figure beside ours and our standard error.
+"""Five published comparisons, rerun: each paper's figure beside ours and our standard error.
 
-Figures without an error were read from the papers' plots. A row is a mismatch when it is off by
+The first and third papers' figures were read from their plots. A row is a mismatch when it is off by
 more than three combined standard errors.
 """
 
@@ -102,19 +102,52 @@ def agrawal_juneja_koolen(runs: int) -> Iterator[Row]:
         yield row(f"{name}, Robust-UCB / KL_inf-UCB", published, ratio, stderr)
 
 
+def garivier_kaufmann() -> Iterator[Row]:
+    """COLT 2016, Table 1."""
+    for name, means, published in [
+        ("Four arms", [0.5, 0.45, 0.43, 0.4], [41.7, 39.0, 13.6, 5.7]),
+        ("Five arms", [0.3, 0.21, 0.2, 0.19, 0.18], [33.6, 25.1, 17.7, 13.2, 10.4]),
+    ]:
+        weights = jb.characteristic_time(jb.Bernoulli(means), jb.models.Bernoulli()).weights
+        for mean, theirs, ours in zip(means, published, weights, strict=True):
+            yield Row(f"{name}, weight of {mean}, %", theirs, 100 * float(ours), 0)
+
+
+def wang_tzeng_proutiere(runs: int) -> Iterator[Row]:
+    """NeurIPS 2023, appendix K: how often the wrong one of ten coins is named, in 40,000 runs."""
+    problems = {
+        "One gap": (jb.Bernoulli([0.5] + [0.45] * 9), [6_400, 7_200, 8_000]),
+        "Even gaps": (jb.Bernoulli(0.75 - 0.05 * np.arange(10)), [3_200, 3_600, 4_000]),
+    }
+    for problem, name, policy, errors in [
+        ("One gap", "rejects", jb.SuccessiveRejects(), [7.86, 5.86, 4.29]),
+        ("One gap", "halving", jb.SequentialHalving(), [19.64, 16.85, 14.46]),
+        ("Even gaps", "rejects", jb.SuccessiveRejects(), [2.09, 1.53, 1.03]),
+        ("Even gaps", "halving", jb.SequentialHalving(), [4.97, 4.21, 3.49]),
+    ]:
+        arms, budgets = problems[problem]
+        observe = {"kept": lambda run, policy=policy: policy.survivors(run.state)}
+        for budget, published in zip(budgets, errors, strict=True):
+            result = jb.simulate(
+                policy, arms, horizon=budget, runs=runs, save_at=[budget], observe=observe
+            )
+            ours = jb.Estimate.over_runs(100.0 * ~result.observed["kept"][:, -1, 0], 0)
+            theirs = np.sqrt(published * (100 - published) / 40_000)
+            yield Row(f"{problem}, {name}, {budget:,} rounds, error %", published, *ours, theirs)
+
+
 def table(papers: dict[str, list[Row]]) -> str:
     lines = ["| Quantity | Paper | Ours | Standard errors apart |", "|---|---|---|---|"]
     for paper, rows in papers.items():
         lines.append(f"| **{paper}** | | | |")
         for row in rows:
-            theirs = f" ± {row.published_stderr:.1f}" if row.published_stderr else ""
-            error = f" ± {row.stderr:.1f}" if row.stderr else ""
+            digits = 2 if "%" in row.quantity else 1
+            theirs = f" ± {row.published_stderr:.{digits}f}" if row.published_stderr else ""
+            ours = f"{row.ours:.{digits}f}" + (f" ± {row.stderr:.{digits}f}" if row.stderr else "")
             apart = "" if row.deviation is None else f"{row.deviation:+.1f}"
             if abs(row.deviation or 0) > MISMATCH:
                 apart += ", **mismatch**"
-            lines.append(
-                f"| {row.quantity} | {row.published}{theirs} | {row.ours:.1f}{error} | {apart} |"
-            )
+            lines.append(f"| {row.quantity} | {row.published}{theirs} | {ours} | {apart} |")
     return "\n".join(lines) + "\n"
 
 
@@ -123,8 +156,10 @@ def run(out: Path, small: bool = False) -> dict[str, Any]:
         "Garivier and Cappé": list(garivier_cappe(128 if small else 1_024)),
         "Russo and Van Roy": list(russo_van_roy(1_000 if small else 5_000)),
         "Agrawal, Juneja and Koolen": list(agrawal_juneja_koolen(32 if small else 400)),
+        "Garivier and Kaufmann": list(garivier_kaufmann()),
+        "Wang, Tzeng and Proutiere": list(wang_tzeng_proutiere(1_024 if small else 40_000)),
     }
-    figure, axes = common.panels(3)
+    figure, axes = common.panels(len(papers))
     for ax, (paper, rows) in zip(axes, papers.items(), strict=True):
         names, published, ours, stderr, theirs = map(np.array, zip(*rows, strict=True))
         error = 100 * 1.96 * np.hypot(stderr, theirs) / published

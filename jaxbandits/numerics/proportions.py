@@ -93,9 +93,10 @@ def _step(
     better = beta / jnp.maximum(unit / level - alpha, beta / (_STRIDE * ratios))
     better = jnp.where(rivals, jnp.maximum(better, jnp.maximum(ratios / _STRIDE, _TINY**2)), 1)
 
-    # No weights beat a mixture of the rivals' tangents.
+    # No weights beat a mixture of the rivals' tangents, nor the level itself.
     prices = jnp.sum(jnp.where(rivals, ratios * (unit * inverse) / other, 0))
-    return better, (low, high), jnp.maximum(odds.sum(), 1) * ratios.sum() / prices - 1
+    most = jnp.minimum(jnp.maximum(odds.sum(), 1) / prices, high / unit)
+    return better, (low, high), most * ratios.sum() - 1
 
 
 def _gaussian_root(alpha: Array, beta: Array) -> Array:

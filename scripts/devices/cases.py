@@ -24,6 +24,7 @@ def cases() -> dict[str, Case]:
         *(jb.BayesUCB(), jb.RoundRobin(), jb.Greedy(), jb.ExploreThenCommit(), jb.EpsilonGreedy()),
         *(jb.DecayingEpsilonGreedy(), jb.SuccessiveElimination(), jb.Boltzmann(0.02)),
         *(jb.SoftElim(0.5), jb.Rescaled(jb.UCB(), -1, 2)),
+        *(jb.TrackAndStop(), jb.TopTwo(), jb.SuccessiveRejects(), jb.SequentialHalving()),
     ]
     found = {type(policy).__name__: Case(policy, ten) for policy in plain}
     for model in (models.Gaussian(), models.Poisson(), models.Exponential()):
@@ -44,6 +45,8 @@ def cases() -> dict[str, Case]:
         "KLUCB(MomentBound), 2 arms": Case(jb.KLUCB(moment), tails),
         "KLUCB(MomentBound, batch=0.1), 2 arms": Case(jb.KLUCB(moment, batch=0.1), tails),
         "IMED(MomentBound), 2 arms": Case(jb.IMED(moment), tails),
+        "TopTwo(Bounded), 2 arms": Case(jb.TopTwo(models.Bounded()), shares),
+        "TrackAndStop(MomentBound), 2 arms": Case(jb.TrackAndStop(moment), tails),
         "RobustUCB, 2 arms": Case(jb.RobustUCB(7, 0.7), tails),
         "UCB, observing pulls and means": Case(jb.UCB(), ten, ["pulls", "mean"]),
         "Thompson, observing probabilities": Case(jb.Thompson(), shares, ["probabilities"]),

@@ -82,3 +82,31 @@ def elimination(rewards, n_arms, alpha):
         radius = np.sqrt(alpha * np.log(len(rewards)) / passes)
         active = [a for a in active if (max(totals[active]) - totals[a]) / passes <= 2 * radius]
     return arms
+
+
+def best_weights(mean, model):
+    """Garivier and Kaufmann's two nested bisections: on the level, and on each pooled mean."""
+    kl, best = KL[model], mean.max(axis=-1, keepdims=True)
+    rivals = mean < best
+
+    def bisect(is_low, low, high):
+        for _ in range(32):
+            middle = (low + high) / 2
+            under = is_low(middle)
+            low, high = np.where(under, middle, low), np.where(under, high, middle)
+        return (low + high) / 2
+
+    def ratio(u):
+        return (best - u) / (u - mean)
+
+    def pooled(level):
+        return bisect(lambda u: kl(best, u) + ratio(u) * kl(mean, u) > level, mean, best)
+
+    def is_low(level):
+        u = pooled(level)
+        return np.sum(kl(best, u) / kl(mean, u), axis=-1, where=rivals, keepdims=True) < 1
+
+    with np.errstate(all="ignore"):
+        most = np.min(kl(best, mean), axis=-1, where=rivals, initial=50, keepdims=True)
+        ratios = np.where(rivals, ratio(pooled(bisect(is_low, 0, most))), 1)
+    return ratios / ratios.sum(axis=-1, keepdims=True)
