@@ -1,25 +1,76 @@
-"""The Python examples of each page run, in order, in an empty folder."""
+"""The examples in the pages and in the docstrings run, and give the numbers that they quote.
 
+A page quotes an example's output in a `text` block right after it, or in a comment that starts with
+a number or a list of them, or follows a `print`, at the end of an expression's line.
+"""
+
+import ast
+import doctest
+import inspect
 import re
-import runpy
+import sys
+import types
+from decimal import Decimal
 
+import numpy as np
 import pytest
 
+import jaxbandits as jb
 from tests.support import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+NUMBER = re.compile(r"(?<![\w.])-?\d+(?:\.\d+)?(?:e[-+]?\d+)?")
+MODULES = [jb, *filter(inspect.ismodule, (getattr(jb, name) for name in jb.__all__))]
+DOCSTRINGS = {
+    name: text
+    for module in MODULES
+    for name in module.__all__
+    if ">>>" in (text := getattr(module, name).__doc__ or "")
+}
 
 
 def examples(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M)
+    """Each block of Python, and the output quoted after it, if any."""
+    pattern = r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```)?"
+    return re.findall(pattern, page.read_text(encoding="utf-8"), re.S | re.M)
+
+
+def assert_quotes(quoted, found):
+    """To the digits shown, and 1% for the near ties that another processor rounds the other way."""
+    expected, numbers = NUMBER.findall(quoted), NUMBER.findall(found)
+    assert len(numbers) == len(expected), f"the page says {quoted}, but it gives {found}"
+    for text, number in zip(expected, numbers, strict=True):
+        allowed = 10.0 ** Decimal(text).as_tuple().exponent / 2 + abs(float(text)) / 100
+        assert abs(float(number) - float(text)) <= allowed, f"{quoted} is now {found}"
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)
-def test_examples_run(page, tmp_path, monkeypatch):
+def test_examples_run_and_give_their_numbers(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    script = tmp_path / "examples.py"
-    script.write_text("\n".join(examples(page)), encoding="utf-8")
-    runpy.run_path(str(script), run_name="__main__")
+    monkeypatch.setitem(sys.modules, "page", module := types.ModuleType("page"))
+    for code, output in examples(page):
+        printed = ""
+        for node in ast.parse(code).body:
+            line, value = code.splitlines()[node.end_lineno - 1], None
+            if isinstance(node, ast.Expr):
+                value = eval(compile(ast.Expression(node.value), page.name, "eval"), vars(module))
+            else:
+                exec(compile(ast.Module([node], []), page.name, "exec"), vars(module))
+            printed += (said := capsys.readouterr().out)
+            quoted = line.partition("  # ")[2] if isinstance(node, ast.Expr) else ""
+            if said and NUMBER.search(quoted):
+                assert_quotes(quoted, said)
+            elif re.match(r"\[?-?\d", quoted):
+                assert_quotes(quoted, str(np.ravel(value).tolist()))
+        if output:
+            assert re.findall("[a-z]{2,}", printed) == re.findall("[a-z]{2,}", output)
+            assert_quotes(output, printed)
+
+
+@pytest.mark.parametrize("name", DOCSTRINGS)
+def test_docstring_examples(name):
+    test = doctest.DocTestParser().get_doctest(DOCSTRINGS[name], {"jb": jb}, name, None, None)
+    assert not doctest.DocTestRunner().run(test).failed
 
 
 def test_links_lead_somewhere():

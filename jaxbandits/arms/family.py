@@ -30,6 +30,19 @@ class Family(Arms, Sampler):
         moves_support: Stated beside `log_density`: the parameters that move an end of the support,
             an outcome with a probability of its own, or a jump in the density. Their scores would
             be biased, so their gradients are smoothed instead.
+
+    Examples:
+        >>> class Noisy(jb.Family):
+        ...     centre: jb.Parameter = jb.parameter(ndim=1)
+        ...
+        ...     @property
+        ...     def means(self):
+        ...         return self.centre
+        ...
+        ...     def sample(self, stream):
+        ...         return self.centre + stream.normal()
+        >>> Noisy([1, 0.25]).gaps.tolist()
+        [0.0, 0.75]
     """
 
     moves_support: ClassVar[tuple[str, ...] | None] = None

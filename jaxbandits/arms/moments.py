@@ -21,6 +21,10 @@ def moment(arms: Arms, order: Any) -> Float[Array, "*batch K"]:
 
     `models.MomentBound(bound, epsilon)` holds when `bound` is at least the largest moment of
     order 1 + epsilon. An array of orders broadcasts with the arms' batch shape.
+
+    Examples:
+        >>> [round(x, 3) for x in jb.moment(jb.Pareto([3, 1.5]), 2).tolist()]
+        [3.0, inf]
     """
     require_arms(arms)
     order = as_floats(order, "moment: order")

@@ -63,6 +63,14 @@ def simulate(
             device. "auto" takes the kernel on cards where it has been checked, if the run fits.
         feedback: Batches and delays; see `Feedback`. By default each reward is learnt at once.
         stop: A rule of `stopping`, which may end a run before the horizon and recommends an arm.
+
+    Examples:
+        >>> arms = jb.Bernoulli([[0.9, 0.6], [0.9, 0.8]])
+        >>> result = jb.simulate(jb.RoundRobin(), arms, horizon=100, runs=8, save_at=[10])
+        >>> result.regret.shape
+        (2, 8, 2)
+        >>> print(result.mean[:, -1].round(3))
+        [15.  5.]
     """
     job = Job.checked(
         policy,

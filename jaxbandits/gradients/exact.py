@@ -64,6 +64,11 @@ def exact_regret(
         arms: `Bernoulli` arms, or any that the closed forms cover.
         horizon: The number of rounds.
         smoothing: The width of that smoothing; see `expected_regret`.
+
+    Examples:
+        >>> arms = jb.Bernoulli([0.9, 0.6])
+        >>> print(f"{jb.exact_regret(jb.RoundRobin(), arms, horizon=100):.1f}")
+        15.0
     """
     require_pair(policy, arms)
     rounds = as_horizon(horizon)

@@ -131,6 +131,12 @@ def sensitivity(
     They are those of `expected_regret(...).mean()`, which has the same arguments. Print the result
     for a table that names each estimator and gives the reason for any NaN. `progress`,
     `engine` and `feedback` are as in `simulate`.
+
+    Examples:
+        >>> arms = jb.Bernoulli([0.9, 0.6])
+        >>> found = jb.sensitivity(jb.RoundRobin(), arms, horizon=100, runs=8, estimator="paired")
+        >>> [(row.parameter, round(row.gradient)) for row in found.rows()]
+        [('arms.p[0]', 50), ('arms.p[1]', -50)]
     """
     job, width = (
         estimators.checked_job(policy, arms, horizon, runs, key, engine=engine, feedback=feedback),

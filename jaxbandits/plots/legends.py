@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from matplotlib.axes import Axes
+from matplotlib.container import ErrorbarContainer
 from matplotlib.figure import Figure
 from matplotlib.legend import Legend
 from matplotlib.transforms import ScaledTranslation, blended_transform_factory
@@ -43,7 +44,12 @@ def share_legend(figure: Figure) -> Legend:
     entries: dict[str, Any] = {}
     for ax in figure.axes:
         for handle, label in zip(*ax.get_legend_handles_labels(), strict=True):
-            entries.setdefault(label, handle)
+            entries.setdefault(label, []).append(handle)
+    # A label that is a curve in one panel and a point in another shows both.
+    handles = [
+        (first, *[x[0] for x in rest if isinstance(x, ErrorbarContainer)][:1])
+        for first, *rest in entries.values()
+    ]
     if not entries:
         raise ValueError("nothing in the figure has a label")
     for old in (*figure.legends, *(ax.get_legend() for ax in figure.axes)):
@@ -52,7 +58,7 @@ def share_legend(figure: Figure) -> Legend:
 
     def make(columns: int) -> Legend:
         return figure.legend(
-            entries.values(), entries, loc="outside lower center", ncols=columns, frameon=False
+            handles, entries, loc="outside lower center", ncols=columns, frameon=False
         )
 
     return _fitted(figure, make, len(entries))

@@ -104,7 +104,17 @@ class Ranking(Chooser):
 
 
 class IndexPolicy(Ranking, TallyChooser):
-    """Pull each arm once, then the one with the largest `index`, with uniform ties."""
+    """Pull each arm once, then the one with the largest `index`, with uniform ties.
+
+    Examples:
+        >>> class Optimist(jb.IndexPolicy):
+        ...     bonus: float = 2.5
+        ...
+        ...     def index(self, stats):
+        ...         return stats.mean + self.bonus / stats.pulls
+        >>> jb.simulate(Optimist(), jb.Bernoulli([1, 0]), horizon=100).pulls.tolist()
+        [[97, 3]]
+    """
 
     @abc.abstractmethod
     def index(self, stats: Stats) -> Float[Array, " K"]:

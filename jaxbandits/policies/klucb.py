@@ -33,6 +33,10 @@ class KLUCB(Ranking, Modelled):
             the larger one under which the model's regret bound is proved.
         batch: The chosen arm is pulled max(1, ⌈batch × pulls⌉) times before the next choice.
         scale: It multiplies the threshold. Below 1, no regret bound is proved.
+
+    Examples:
+        >>> jb.KLUCB(jb.models.Gaussian(std=2), scale=[0.5, 1])
+        KLUCB(model=Gaussian(std=2), threshold='log', batch=0, scale=[0.5, 1])
     """
 
     threshold: str = eqx.field(default="log", static=True)

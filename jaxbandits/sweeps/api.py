@@ -46,6 +46,12 @@ def sweep(
             runs, seed, method, save_at, tile_width, minimize, observe, engine, feedback, stop,
             arms and policies. Objects and classes, a user's own included, may stand for tables and
             names, and `observe` takes functions as in `simulate`.
+
+    Examples:
+        >>> certain = jb.Bernoulli([[1, 0], [1, 1]])
+        >>> results = jb.sweep(arms=certain, policies=["RoundRobin", "Greedy"], horizon=100, runs=2)
+        >>> float(results["regret_mean"].sel(policy="RoundRobin", instance=0, t=100))
+        50.0
     """
     plan = Plan.read(source, classes, **settings)
     if out is None and jax.process_count() > 1:

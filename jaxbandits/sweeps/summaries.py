@@ -31,7 +31,7 @@ def summarize(
         axes, `regret` and `stderr`. `against` adds `difference`, which is negative where the row's
         policy does better, and `difference_stderr`.
 
-    Example:
+    Examples:
         >>> certain = jb.Bernoulli([[1, 0], [1, 1]])
         >>> policies = [jb.RoundRobin(), jb.Greedy()]
         >>> results = jb.sweep(arms=certain, policies=policies, horizon=100, runs=2)

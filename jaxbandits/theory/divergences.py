@@ -39,6 +39,10 @@ def klinf(samples: Any, target: Any, model: Model, weights: Any = None) -> Float
         target: The mean to reach. It broadcasts with the batch, as the model's parameters do.
         model: The class of laws.
         weights: Non-negative weights that broadcast with the samples. They need not sum to 1.
+
+    Examples:
+        >>> print(f"{jb.klinf([0.0, 1.0], 0.9, jb.models.Bounded()):.3f}")  # kl(0.5, 0.9)
+        0.511
     """
     return reported(_solve("klinf", samples, target, model, weights), "klinf")
 
@@ -69,6 +73,11 @@ def lower_bound(arms: Arms, model: Model) -> Float[Array, "*batch"]:
 
     No policy that is consistent on the whole model does better as T grows (Lai and Robbins, 1985;
     Burnetas and Katehakis, 1996). At a finite horizon good policies often lie below it.
+
+    Examples:
+        >>> constant = jb.lower_bound(jb.Bernoulli([0.9, 0.6]), jb.models.Bernoulli())
+        >>> print(f"{constant:.3f}")  # 0.3 / kl(0.6, 0.9)
+        0.964
     """
     return reported(of_instances("lower_bound", _lower_bound, arms, model), "lower_bound")
 

@@ -81,7 +81,7 @@ def _is_public(cls: type) -> bool:
 
 
 def _class(cls: type) -> Iterator[str]:
-    """A policy, a model or arms show how to make one; a base class or a result shows its members."""
+    """A class that users make shows its arguments, and a base class or a result its members."""
     is_made = issubclass(cls, Parametrised) and not inspect.isabstract(cls)
     if is_made:
         yield f"```python\n{cls.__name__}{_signature(cls)}\n```"

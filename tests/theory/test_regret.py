@@ -56,11 +56,13 @@ def test_the_klucb_bound_is_the_least_over_its_free_point():
 
 
 def test_the_klucb_bound_covers_the_sum_of_the_deviation_inequality():
-    """With zero for its other terms, the bound after T rounds is 4e log log T + 4."""
+    """On coins that pay 1 and 0 for certain, its other terms all but vanish."""
     t = np.arange(2, 1e6)
     threshold = np.log(t) + 3 * np.log(np.maximum(np.log(t), 1))
     chances = np.minimum(1, np.e * np.ceil(threshold * np.log(t)) * np.exp(-threshold))
-    assert np.all(1 + chances.cumsum() <= 4 * np.e * np.log(np.log(t + 1)) + 4)
+    at = np.geomspace(1, len(t), 50).astype(int) - 1
+    bound = theory.klucb_pulls_upper(jb.Bernoulli([1, 0]), t[at] + 1)[:, 1]
+    assert np.all(1 + chances.cumsum()[at] <= bound)
 
 
 @pytest.mark.parametrize("bound", [theory.elimination_upper, theory.ucb1_upper, theory.klucb_upper])
