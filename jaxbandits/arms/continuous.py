@@ -89,7 +89,7 @@ class Uniform(Family):
 
 
 class Gaussian(Family):
-    """Normal rewards."""
+    """Normal rewards, with mean `mean` and standard deviation `std`."""
 
     mean: Parameter = parameter(ndim=1)
     std: Parameter = parameter(NON_NEGATIVE, default=1.0, ndim=1)
@@ -123,7 +123,7 @@ class Gaussian(Family):
 
 
 class Exponential(Family):
-    """Exponential rewards, by their mean and not their rate."""
+    """P(X > x) = exp(-x / mean). It takes the mean, and not the rate."""
 
     mean: Parameter = parameter(POSITIVE, ndim=1)
 

@@ -50,7 +50,8 @@ def expected_regret(
         key: An integer or a JAX key.
         smoothing: The standard deviation of the Gaussian noise that smooths a parameter. It acts
             on the log of a positive parameter and the logit of a probability. For a parameter with
-            no bounds it is relative to the value, or for the arms' to their largest gap.
+            no bounds it is relative to the value, or for the arms' to their largest gap. The
+            default is 0.1.
         feedback: Batches and delays; see `Feedback`.
         estimator: "paired" gives every real parameter (R(x₊) − R(x₋)) / (x₊ − x₋), from two
             simulations on the same rewards. R is expected regret, and x± is one number moved

@@ -21,7 +21,7 @@ Parameter: TypeAlias = Any
 
 @dataclasses.dataclass(frozen=True)
 class Domain:
-    """The finite values from `low` to `high`; `open` leaves the ends out."""
+    """The finite values from `low` to `high`. `open` leaves out the ends, and `whole` fractions."""
 
     low: float = -math.inf
     high: float = math.inf

@@ -33,8 +33,8 @@ def sweep(
     """Play a grid of policies, instances and horizons, and return labelled results.
 
     Work is saved in `out` as it goes. The same call resumes it. If `runs` has risen, or a policy
-    has been added, only what is new is played.
-    Under `jax.distributed`, every process makes the same call, and they share the work.
+    has been added, only what is new is played. Under `jax.distributed`, every process makes the
+    same call, and they share the work.
 
     Args:
         source: A TOML sweep file, or a mapping with the same contents.

@@ -12,7 +12,7 @@ from .reference import pages
 ROOT = Path(__file__).parents[2]
 HANDLER = {
     "extensions": [str(Path(__file__).with_name("shapes.py"))],
-    "heading_level": 3,
+    "heading_level": 4,
     "show_root_toc_entry": False,
     "show_source": False,
     "show_bases": False,
@@ -22,16 +22,22 @@ HANDLER = {
     "docstring_section_style": "list",
     "separate_signature": True,
     "show_signature_annotations": True,
-    "docstring_options": {"warn_missing_types": False},
+    "docstring_options": {"warn_missing_types": False, "returns_multiple_items": False},
+    "line_length": 80,
 }
 SETTINGS: dict[str, Any] = {
     "site_name": "jaxbandits",
     "docs_dir": "source",
     "use_directory_urls": False,  # so that it opens from the disk
     "theme": {"font": False, "features": ["navigation.sections", "content.code.copy"]},
+    # The defaults would read the ^ and the fractions of a formula as markup.
+    "markdown_extensions": [
+        "tables",
+        "pymdownx.superfences",
+        {"toc": {"permalink": True, "toc_depth": 3}},
+    ],
     "plugins": [
         "search",
-        "offline",
         {"mkdocstrings": {"handlers": {"python": {"paths": [str(ROOT)], "options": HANDLER}}}},
     ],
 }

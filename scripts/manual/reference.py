@@ -2,9 +2,11 @@
 
 import ast
 import dataclasses
+import functools
 import importlib.util
 import inspect
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
@@ -22,6 +24,7 @@ TITLES = {
     "gradients": "Gradients",
     "theory": "Divergences and limits",
 }
+MODULES = [jb, *filter(inspect.ismodule, (getattr(jb, name) for name in jb.__all__))]
 OTHERS = "Building blocks"
 PREAMBLE = """Examples assume `import jaxbandits as jb`. In shapes, `*batch` is a grid of instances
 and parameters, `K` the arms and `C` the saved rounds."""
@@ -31,7 +34,7 @@ SHAPES = {0: "`[*batch]`", 1: "`[*batch, K]`", 2: "`[*batch, K, n]`", None: "any
 def pages() -> dict[str, str]:
     """Each page's Markdown, under its file's stem."""
     groups: dict[str, list[str]] = {title: [] for title in (*TITLES.values(), OTHERS)}
-    for module in (jb, *filter(inspect.ismodule, (getattr(jb, name) for name in jb.__all__))):
+    for module in MODULES:
         prefix, own = module.__name__.replace("jaxbandits", "jb"), module is not jb
         groups |= {prefix: [f"::: {module.__name__}\n{_options(members=False)}"]} if own else {}
         for name, home in _homes(module):
@@ -63,13 +66,15 @@ def _homes(module: ModuleType) -> Iterator[tuple[str, str]]:
 
 
 def _entry(title: str, path: str, thing: Any) -> Iterator[str]:
-    yield f"## `{title}`"
     if callable(thing) and not thing.__doc__:
         raise SystemExit(f"{title} has no docstring")
     if inspect.isclass(thing) and thing is not Any:
+        yield f"## {title}"
         yield from _class(thing)
         return
-    yield f"::: {path}"
+    heading = {"heading": title, "toc_label": title, "heading_level": 2, "show_root_heading": True}
+    options = _options(**heading, show_attribute_values=False, show_root_full_path=False)
+    yield f"::: {path}\n{options}"
     returned = getattr(thing, "__annotations__", {}).get("return")
     if getattr(returned, "__module__", "").startswith("jaxbandits") and not _is_public(returned):
         yield f"It returns a `{returned.__name__}`:"
@@ -77,7 +82,7 @@ def _entry(title: str, path: str, thing: Any) -> Iterator[str]:
 
 
 def _is_public(cls: type) -> bool:
-    return cls.__name__ in jb.__all__
+    return any(cls.__name__ in module.__all__ for module in MODULES)
 
 
 def _class(cls: type) -> Iterator[str]:
@@ -85,15 +90,27 @@ def _class(cls: type) -> Iterator[str]:
     is_made = issubclass(cls, Parametrised) and not inspect.isabstract(cls)
     if is_made:
         yield f"```python\n{cls.__name__}{_signature(cls)}\n```"
-    members = [] if is_made else list(vars(cls).get("__annotations__", {}))
-    for name, member in vars(cls).items():
-        wanted = isinstance(member, classmethod) or not is_made
-        if wanted and name not in members and getattr(member, "__doc__", None):
-            members += [name] * (callable(getattr(cls, name)) or isinstance(member, property))
-    members = [name for name in members if not name.startswith("_")]
+    own = [*vars(cls).get("__annotations__", ()), *vars(cls)]
+    members = [name for name in dict.fromkeys(own) if _is_shown(cls, name, is_made)]
     yield f"::: {cls.__module__}.{cls.__name__}\n{_options(members=members or False)}"
     if is_made and (rows := list(_ranges(cls))):
         yield "\n".join(["| Parameter | Values | Shape |", "|---|---|---|", *rows])
+
+
+def _is_shown(cls: type, name: str, is_made: bool) -> bool:
+    member = vars(cls).get(name)
+    if name.startswith("_") or is_made:
+        return isinstance(member, classmethod) and not name.startswith("_")
+    if issubclass(cls, Parametrised):  # the methods that no guide names serve the engine
+        return name in cls.__abstractmethods__ or name in _named_in_guides()
+    return True
+
+
+@functools.cache
+def _named_in_guides() -> set[str]:
+    guides = (Path(__file__).parents[2] / "docs").glob("*.md")
+    text = "".join(page.read_text("utf-8") for page in guides if page.name != "engine.md")
+    return set(re.findall(r"(?:`|def |`\w+\.)(\w+)[`(]", text))
 
 
 def _signature(cls: type) -> str:
