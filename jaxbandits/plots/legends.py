@@ -46,7 +46,7 @@ def share_legend(figure: Figure) -> Legend:
         for handle, label in zip(*ax.get_legend_handles_labels(), strict=True):
             entries.setdefault(label, []).append(handle)
     # A label that is a curve in one panel and a point in another shows both.
-    handles = [
+    handles: Any = [
         (first, *[x[0] for x in rest if isinstance(x, ErrorbarContainer)][:1])
         for first, *rest in entries.values()
     ]

@@ -82,8 +82,8 @@ def mark_of(style: dict[str, Any], marks: Sequence[str] = MARKERS) -> str:
 
 def draw_band(ax: Axes, x: Any, mean: Any, error: Any, label: str, style: dict[str, Any]) -> None:
     """A curve with a band of `error` on each side. The label must be ready to show."""
-    lone: dict[str, Any] = {"marker": mark_of(style)} if len(x) == 1 else {}
-    ax.plot(x, mean, **lone | style | {"label": label})
+    looks: Any = {"marker": mark_of(style) if len(x) == 1 else "", **style, "label": label}
+    ax.plot(x, mean, **looks)
     ax.fill_between(x, mean - error, mean + error, color=style["color"], alpha=BAND_ALPHA, lw=0)
 
 

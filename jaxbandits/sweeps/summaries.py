@@ -72,8 +72,10 @@ def _baselines(table: pd.DataFrame, own: list[str], against: str) -> np.ndarray:
     if found.sum() != 1:
         fault = "has several variants; name one" if found.any() else "is no policy here"
         names = [name for name, hit in zip(names, found, strict=True) if hit] or names
-        listed = ", ".join(map(repr, names[:_LISTED])) + ", ..." * (len(names) > _LISTED)
-        raise ValueError(f"against: {against!r} {fault}; found {listed}")
+        listed = ", ".join(f"'{name}'" for name in names[:_LISTED]) + ", ..." * (
+            len(names) > _LISTED
+        )
+        raise ValueError(f"against: '{against}' {fault}; found {listed}")
     rows = table.reset_index(names="variant").merge(variants[found], on=own)
     if not (shared := [name for name in table if name not in own]):
         return np.full(len(table), rows["variant"].item())
