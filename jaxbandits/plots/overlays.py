@@ -85,7 +85,7 @@ def indices(
         style = line_style(arm)
         ax.plot(t, index[:, arm], label=literal(name, math), **style)
         if has_interval:  # otherwise the index is not on the scale of the means
-            ax.plot(t, mean[:, arm], linewidth=0.4, color=style["color"])
+            ax.plot(t, mean[:, arm], linewidth=0.4, **style)
             band = {"color": style["color"], "alpha": BAND_ALPHA, "linewidth": 0}
             ax.fill_between(t, lower[:, arm], upper[:, arm], **band)
         if not recording.active[-1, arm]:
