@@ -62,8 +62,7 @@ def _labelled(results: Any) -> Mapping[str, Any]:
 
 
 def _draw_shares(results: Mapping[str, Any], ax: Axes, math: bool = False) -> Axes:
-    ends = (x.stopped_at.max() for x in results.values())
-    last = int(max(ends))
+    last = int(max(result.stopped_at.max() for result in results.values()))
     for label, result in results.items():
         times = np.sort(result.stopped_at[result.stopped])
         some = times[np.linspace(0, len(times) - 1, min(len(times), _POINTS)).astype(int)]
