@@ -1,8 +1,13 @@
+import gc
 import os
 import shutil
 import tempfile
 
 import hypothesis
+
+# As in the command: tracing makes many lasting objects, and source lines only slow the lowering.
+gc.set_threshold(100_000)
+os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")

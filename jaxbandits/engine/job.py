@@ -10,7 +10,7 @@ import equinox as eqx
 import jax
 import numpy as np
 
-from ..arms.base import Arms, Sampler, require_arms
+from ..arms.base import Arms, Sampler, Support, require_arms
 from ..numerics import programs
 from ..numerics.streams import Words, key_words
 from ..parameters import as_count, batch_shape, check, in_trace, is_traced, position_in, split_cells
@@ -231,7 +231,7 @@ def require_pair(policy: Policy, arms: Arms) -> None:
     batch_shape((policy, arms))
     if not is_traced((policy, arms)):
         check((policy, arms))
-        for need in policy.requirements(arms.hull):
+        for need in policy.requirements(_hull_on_host(arms)):
             need.enforce()
 
 
@@ -243,8 +243,14 @@ def _require_rule(rule: Rule, policy: Policy, arms: Arms, method: str) -> None:
     batch_shape((policy, arms, rule))
     if not is_traced((rule, arms)):
         check(rule)
-        for need in rule.requirements(arms.hull):
+        for need in rule.requirements(_hull_on_host(arms)):
             need.enforce()
+
+
+def _hull_on_host(arms: Arms) -> Support:
+    """In NumPy, on which a check compiles nothing."""
+    hull = arms.hull
+    return hull if is_traced(hull) else jax.device_get(hull)
 
 
 def as_horizon(value: Any, method: str = "step") -> int:

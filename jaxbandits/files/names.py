@@ -65,7 +65,7 @@ class Names:
         """The subclass of `kind` with this name. From Python, a class stands for itself."""
         if _is_kind(name, kind):
             return name
-        module: Any = {Model: jb.models, Rule: jb.stopping}.get(kind, jb)
+        module: Any = jb.models if kind is Model else jb.stopping if kind is Rule else jb
         public = (getattr(module, n) for n in module.__all__ if n[0].isupper() and n != "Wrapper")
         public = (cls for cls in public if _is_kind(cls, kind) and not inspect.isabstract(cls))
         bare = _PREFIXES.sub("", str(name))

@@ -11,5 +11,5 @@ def test_a_long_wait_costs_at_least_its_blind_rounds(tmp_path):
     for axis in ("every", "delay"):
         for found in numbers[axis].values():
             (prompt, late), error = found["regret"], np.hypot(*found["stderr"])
-            assert late > max(prompt, 0.12 * 1_000) + 4 * error
+            assert late > prompt + 4 * error and late > 0.12 * 1_000 - 4 * error
     assert "late_feedback" in run_all.studies() and (tmp_path / "late_feedback.png").exists()

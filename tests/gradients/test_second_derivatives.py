@@ -51,7 +51,7 @@ def test_known_curvatures():
     assert jax.jit(twice(chance))(3.0) == pytest.approx(-4 / 5**3, rel=1e-3)  # of a / (a + 2)
     for own, right in ((elementary.log1p, jnp.log1p), (elementary.expm1, jnp.expm1)):
         for x in (0.1, 1e7 if right is jnp.log1p else -1e9):
-            assert twice(own)(x) == pytest.approx(twice(right)(x), rel=1e-5, abs=0)
+            assert twice(own)(x) == pytest.approx(float(twice(right)(x)), rel=1e-5, abs=0)
 
 
 @pytest.mark.parametrize("order", [(0, 0), (0, 1), (1, 0)])

@@ -30,7 +30,11 @@ class Plain(jb.Wrapper):
 
 
 def bare(policy):
-    fields = {field.name: getattr(policy, field.name) for field in dataclasses.fields(policy)}
+    fields = {
+        field.name: getattr(policy, field.name)
+        for field in dataclasses.fields(policy)
+        if field.init
+    }
     return type("Mine", (type(policy),), {})(**fields)
 
 
