@@ -1,7 +1,7 @@
 """Five published comparisons, rerun: each paper's figure beside ours and our standard error.
 
-The first and third papers' figures were read from their plots. A row is a mismatch when it is off by
-more than three combined standard errors.
+The first and third papers' figures were read from their plots. A row is a mismatch when it is off
+by more than three combined standard errors.
 """
 
 from collections.abc import Iterator

@@ -22,7 +22,6 @@ from ..numerics.standing import Costs, Standing
 from ..parameters import is_valid, parameter
 from .divergences import in_tiles, of_instances, reported
 
-
 _LONGEST = 1e16  # the duals resolve no smaller divergence in float32
 
 

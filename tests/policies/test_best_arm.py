@@ -120,7 +120,7 @@ def test_tied_arms_survive_equally_often(policy):
     assert_within_error(mask.mean(0), 0.25, np.sqrt(0.25 * 0.75 / 40_000))
 
 
-@pytest.mark.parametrize("policy, least", zip(PHASED, (4, 6), strict=True), ids=repr)
+@pytest.mark.parametrize("policy, least", [(PHASED[0], 4), (PHASED[1], 6)], ids=repr)
 def test_refusals(policy, least):
     for each in (policy, jb.Rescaled(policy, 0, 2)):
         with pytest.raises(ValueError, match=f"horizon of at least {least} .* on 3 arms"):
