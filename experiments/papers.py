@@ -1,7 +1,7 @@
 """Five published comparisons, rerun: each paper's figure beside ours and our standard error.
 
-The first and third papers' figures were read from their plots. A row is a mismatch when it is off by
-more than three combined standard errors.
+The first and third papers' figures were read from their plots. A row is a mismatch when it is off
+by more than three combined standard errors.
 """
 
 from collections.abc import Iterator
@@ -103,15 +103,23 @@ def agrawal_juneja_koolen(runs: int) -> Iterator[Row]:
         yield row(f"{name}, Robust-UCB / KL_inf-UCB", published, ratio, stderr)
 
 
-def garivier_kaufmann() -> Iterator[Row]:
-    """COLT 2016, Table 1."""
-    for name, means, published in [
-        ("Four arms", [0.5, 0.45, 0.43, 0.4], [41.7, 39.0, 13.6, 5.7]),
-        ("Five arms", [0.3, 0.21, 0.2, 0.19, 0.18], [33.6, 25.1, 17.7, 13.2, 10.4]),
+def garivier_kaufmann(runs: int) -> Iterator[Row]:
+    """COLT 2016, Table 1: δ = 0.1 and the heuristic threshold, in 3,000 runs."""
+    rule = jb.stopping.GLR(0.1, threshold="heuristic")
+    for name, means, published, rounds in [
+        ("Four arms", [0.5, 0.45, 0.43, 0.4], [41.7, 39.0, 13.6, 5.7], 4_052),
+        ("Five arms", [0.3, 0.21, 0.2, 0.19, 0.18], [33.6, 25.1, 17.7, 13.2, 10.4], 1_406),
     ]:
         weights = jb.characteristic_time(jb.Bernoulli(means), jb.models.Bernoulli()).weights
         for mean, theirs, ours in zip(means, published, weights, strict=True):
             yield Row(f"{name}, weight of {mean}, %", theirs, 100 * float(ours), 0)
+        result = jb.simulate(
+            jb.TrackAndStop(), jb.Bernoulli(means), horizon=1e7, runs=runs, stop=rule
+        )
+        mean, stderr = jb.Estimate.over_runs(result.stopped_at, 0)
+        yield Row(
+            f"{name}, Track-and-Stop, rounds", rounds, mean, stderr, stderr * (runs / 3_000) ** 0.5
+        )
 
 
 def wang_tzeng_proutiere(runs: int) -> Iterator[Row]:
@@ -157,7 +165,7 @@ def run(out: Path, small: bool = False) -> dict[str, Any]:
         "Garivier and Cappé": list(garivier_cappe(128 if small else 1_024)),
         "Russo and Van Roy": list(russo_van_roy(1_000 if small else 5_000)),
         "Agrawal, Juneja and Koolen": list(agrawal_juneja_koolen(32 if small else 400)),
-        "Garivier and Kaufmann": list(garivier_kaufmann()),
+        "Garivier and Kaufmann": list(garivier_kaufmann(128 if small else 3_000)),
         "Wang, Tzeng and Proutiere": list(wang_tzeng_proutiere(1_024 if small else 40_000)),
     }
     heights = [len(rows) + 1 for rows in papers.values()]

@@ -148,7 +148,7 @@ def test_applications(study):
 
 def test_papers(study, tmp_path):
     rows = {row["quantity"]: row for paper in study("papers").values() for row in paper}
-    assert len(rows) == 40
+    assert len(rows) == 42
     # The paper gives no formula for MOSS, so it is held to an independent rerun of ours.
     moss = rows.pop("Regret, MOSS")
     assert_within_error(moss["ours"], 48.1, moss["stderr"], 0.2)
