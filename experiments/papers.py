@@ -135,12 +135,16 @@ def wang_tzeng_proutiere(runs: int) -> Iterator[Row]:
         ("Even gaps", "halving", jb.SequentialHalving(), [4.97, 4.21, 3.49]),
     ]:
         arms, budgets = problems[problem]
-        observe = {"kept": lambda run, policy=policy: policy.survivors(run.state)}
         for budget, published in zip(budgets, errors, strict=True):
             result = jb.simulate(
-                policy, arms, horizon=budget, runs=runs, save_at=[budget], observe=observe
+                policy,
+                arms,
+                horizon=budget,
+                runs=runs,
+                save_at=[budget],
+                stop=jb.stopping.AtHorizon(),
             )
-            ours = jb.Estimate.over_runs(100.0 * ~result.observed["kept"][:, -1, 0], 0)
+            ours = jb.Estimate.over_runs(100.0 * ~result.correct, 0)
             theirs = np.sqrt(published * (100 - published) / 40_000)
             yield Row(f"{problem}, {name}, {budget:,} rounds, error %", published, *ours, theirs)
 
