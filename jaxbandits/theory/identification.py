@@ -60,7 +60,8 @@ class _Instances(eqx.Module):
 
 def _solve_all(arms: Arms, model: Model) -> Solution:
     """The weights stand in the place of the law."""
-    instances = _Instances(*jnp.broadcast_arrays(*model.atoms(arms)), arms.means)
+    values, masses = jnp.broadcast_arrays(*model.atoms(arms))
+    instances = _Instances(values, masses, arms.means)
     time, weights, converged = _solve_each(instances, model)
     valid = is_valid(arms) & is_valid(model, model.requirements(arms.hull))
     time *= jnp.where(valid, 1, jnp.nan)
