@@ -23,6 +23,13 @@ def one_unless_differentiated(inputs: Any, refusal: str) -> Array:
     return one(eqx.filter(inputs, eqx.is_inexact_array))
 
 
+def first_order_only(value: Array, refusal: str) -> Array:
+    """`value`, but a `TypeError` under a second derivative. A refusal inside a scan can be lost."""
+    same = jax.custom_jvp(lambda value: value)
+    same.defjvps(lambda change, _, value: change * one_unless_differentiated(value, refusal))
+    return same(value)
+
+
 @jax.custom_jvp
 def with_unknown_derivative(value: Array, cause: Array) -> Array:
     """`value`, which moves with `cause` in a way that is not known: its derivative is NaN."""

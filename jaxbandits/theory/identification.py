@@ -14,7 +14,7 @@ from ..arms.quadrature import Atoms
 from ..models.base import Model, Solution
 from ..models.one_parameter import Bernoulli, OneParameter
 from ..numerics import programs
-from ..numerics.derivatives import with_unknown_derivative
+from ..numerics.derivatives import first_order_only, with_unknown_derivative
 from ..numerics.elementary import is_single
 from ..numerics.proportions import best_proportions
 from ..numerics.selection import pick
@@ -68,6 +68,7 @@ def _solve_all(arms: Arms, model: Model) -> Solution:
     weights *= jnp.where(converged & ~jnp.isnan(time), 1, jnp.nan)[..., None]
     if not isinstance(model, OneParameter):
         time = jnp.where(is_single(time) & (time > _LONGEST), jnp.inf, time)
+        time = first_order_only(time, "under this model, the time has first derivatives only")
         weights = with_unknown_derivative(weights, time[..., None])
     return Solution(time, converged, law=weights)
 

@@ -49,6 +49,8 @@ def test_bounded_on_coins_has_the_gradient_of_bernoulli():
     p, both = jnp.array([0.3, 0.8, 0.6]), jax.jit(jax.value_and_grad(time))
     for pair in zip(both(p, models.Bounded()), both(p, models.Bernoulli()), strict=True):
         np.testing.assert_allclose(*pair, 2e-3)
+    with pytest.raises(TypeError, match="first derivatives only"):
+        jax.eval_shape(jax.jacrev(jax.grad(time)), p, models.Bounded())
 
 
 def plain_answer(means, name):
