@@ -23,11 +23,15 @@ def one_unless_differentiated(inputs: Any, refusal: str) -> Array:
     return one(eqx.filter(inputs, eqx.is_inexact_array))
 
 
-def first_order_only(value: Array, refusal: str) -> Array:
+def first_order_only(value: Array, inputs: Any, refusal: str) -> Array:
     """`value`, but a `TypeError` under a second derivative. A refusal inside a scan can be lost."""
-    same = jax.custom_jvp(lambda value: value)
-    same.defjvps(lambda change, _, value: change * one_unless_differentiated(value, refusal))
-    return same(value)
+
+    def jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+        return primals[0], tangents[0] * one_unless_differentiated(primals[1], refusal)
+
+    same = jax.custom_jvp(lambda value, _: value)
+    same.defjvp(jvp)
+    return same(value, eqx.filter(inputs, eqx.is_inexact_array))
 
 
 @jax.custom_jvp

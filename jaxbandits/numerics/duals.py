@@ -32,7 +32,7 @@ from .elementary import log1p
 SIMD = 16
 _LEAST_SHARE = 1e-10
 _NO_LAW = -1.001  # every law in either class has a mean above this
-_FIRST_ORDER_ONLY = (
+FIRST_ORDER_ONLY = (
     "the envelope theorem gives KL_inf and its inverse first derivatives only; "
     "take a difference of jax.grad at two nearby values"
 )
@@ -300,7 +300,7 @@ def _by_envelope(
 
     @value.defjvp
     def jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
-        once, found = one_unless_differentiated(primals, _FIRST_ORDER_ONLY), primals[2]
+        once, found = one_unless_differentiated(primals, FIRST_ORDER_ONLY), primals[2]
         _, change = jax.jvp(lambda s, a: objective(s, a, found.point), primals[:2], tangents[:2])
         return found.value, change * jnp.where(found.converged, once, jnp.nan)
 

@@ -18,6 +18,8 @@ from ..models.base import Model, Solution, require_model
 from ..models.nonparametric import Nonparametric
 from ..numerics import programs
 from ..numerics.backend import on_cpu
+from ..numerics.derivatives import first_order_only
+from ..numerics.duals import FIRST_ORDER_ONLY
 from ..parameters import (
     Constraint,
     as_floats,
@@ -200,7 +202,10 @@ def _solve_all(name: str, query: Query, model: Model, whole: bool) -> Solution:
         details = jax.tree.map(lambda x: x * spoilt, found[2:]) if whole else ()
         return Solution(found.value * spoilt, found.converged & valid, *details)
 
-    return in_tiles(one, query, model)
+    found = in_tiles(one, query, model)
+    if not isinstance(model, Nonparametric):
+        return found
+    return found._replace(value=first_order_only(found.value, (query, model), FIRST_ORDER_ONLY))
 
 
 def in_tiles(function: Any, query: Any, model: Model) -> Any:

@@ -15,6 +15,7 @@ from ..models.base import Model, Solution
 from ..models.one_parameter import Bernoulli, OneParameter
 from ..numerics import programs
 from ..numerics.derivatives import first_order_only, with_unknown_derivative
+from ..numerics.duals import FIRST_ORDER_ONLY
 from ..numerics.elementary import is_single
 from ..numerics.proportions import best_proportions
 from ..numerics.selection import pick
@@ -68,7 +69,7 @@ def _solve_all(arms: Arms, model: Model) -> Solution:
     weights *= jnp.where(converged & ~jnp.isnan(time), 1, jnp.nan)[..., None]
     if not isinstance(model, OneParameter):
         time = jnp.where(is_single(time) & (time > _LONGEST), jnp.inf, time)
-        time = first_order_only(time, "under this model, the time has first derivatives only")
+        time = first_order_only(time, (instances, model), FIRST_ORDER_ONLY)
         weights = with_unknown_derivative(weights, time[..., None])
     return Solution(time, converged, law=weights)
 
