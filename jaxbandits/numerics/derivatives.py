@@ -23,6 +23,17 @@ def one_unless_differentiated(inputs: Any, refusal: str) -> Array:
     return one(eqx.filter(inputs, eqx.is_inexact_array))
 
 
+def first_order_only(value: Array, inputs: Any, refusal: str) -> Array:
+    """`value`, but a `TypeError` under a second derivative. A refusal inside a scan can be lost."""
+
+    def jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+        return primals[0], tangents[0] * one_unless_differentiated(primals[1], refusal)
+
+    same = jax.custom_jvp(lambda value, _: value)
+    same.defjvp(jvp)
+    return same(value, eqx.filter(inputs, eqx.is_inexact_array))
+
+
 @jax.custom_jvp
 def with_unknown_derivative(value: Array, cause: Array) -> Array:
     """`value`, which moves with `cause` in a way that is not known: its derivative is NaN."""

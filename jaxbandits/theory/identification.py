@@ -14,7 +14,8 @@ from ..arms.quadrature import Atoms
 from ..models.base import Model, Solution
 from ..models.one_parameter import Bernoulli, OneParameter
 from ..numerics import programs
-from ..numerics.derivatives import with_unknown_derivative
+from ..numerics.derivatives import first_order_only, with_unknown_derivative
+from ..numerics.duals import FIRST_ORDER_ONLY
 from ..numerics.elementary import is_single
 from ..numerics.proportions import best_proportions
 from ..numerics.selection import pick
@@ -60,13 +61,15 @@ class _Instances(eqx.Module):
 
 def _solve_all(arms: Arms, model: Model) -> Solution:
     """The weights stand in the place of the law."""
-    instances = _Instances(*jnp.broadcast_arrays(*model.atoms(arms)), arms.means)
+    values, masses = jnp.broadcast_arrays(*model.atoms(arms))
+    instances = _Instances(values, masses, arms.means)
     time, weights, converged = _solve_each(instances, model)
     valid = is_valid(arms) & is_valid(model, model.requirements(arms.hull))
     time *= jnp.where(valid, 1, jnp.nan)
     weights *= jnp.where(converged & ~jnp.isnan(time), 1, jnp.nan)[..., None]
     if not isinstance(model, OneParameter):
         time = jnp.where(is_single(time) & (time > _LONGEST), jnp.inf, time)
+        time = first_order_only(time, (instances, model), FIRST_ORDER_ONLY)
         weights = with_unknown_derivative(weights, time[..., None])
     return Solution(time, converged, law=weights)
 
