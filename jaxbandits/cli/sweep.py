@@ -148,7 +148,7 @@ def _print_summary(results: "xr.Dataset") -> None:
         click.echo(f"... and {len(table) - _MAX_ROWS:,} more rows")
     if not sampled:
         print_if_single(results.sizes["run"])
-    if found := designs(results, ("instance",) * averaged):
+    if found := designs(results, ("instance",) * averaged, sampled):
         rows = table[:_MAX_ROWS].drop(columns=["regret", "stderr"]).to_dict("records")
         each = [{k: Estimate(x[0][n], x[1][n]) for k, x in found.items()} for n in range(len(rows))]
         click.echo()

@@ -10,30 +10,46 @@ from ..numerics.estimates import Estimate
 QUANTILE = 0.9
 
 
-def figures(stopped: Any, correct: Any, stopped_at: Any) -> dict[str, Estimate]:
-    """Over the runs of fixed instances. Each argument is [..., instances, runs].
+def figures(
+    stopped: Any, correct: Any, stopped_at: Any, sampled: bool = False
+) -> dict[str, Estimate]:
+    """Over all runs. Each array is [..., instances, runs].
 
-    A run that reaches the horizon counts with the rounds that it played.
+    The errors are for fixed instances, unless those are `sampled` from a prior. A run that reaches
+    the horizon counts with the rounds that it played.
     """
     return {
-        "stopped": mean_of(stopped),
-        "correct": mean_of(correct),
-        "rounds_mean": mean_of(stopped_at),
-        "rounds_p90": _quantile(stopped_at.reshape(*stopped_at.shape[:-2], -1)),
+        "stopped": mean_of(stopped, sampled),
+        "correct": mean_of(correct, sampled),
+        "rounds_mean": mean_of(stopped_at, sampled),
+        "rounds_p90": _quantile(stopped_at, sampled),
     }
 
 
-def mean_of(values: np.ndarray) -> Estimate:
-    return Estimate.over_runs(values, axis=-1).summed(-1, 1 / values.shape[-2])
+def mean_of(values: np.ndarray, sampled: bool = False) -> Estimate:
+    each = Estimate.over_runs(values, axis=-1)
+    if sampled:  # the spread between instances includes the luck of their runs
+        return Estimate.over_runs(each.mean, axis=-1)
+    return each.summed(-1, 1 / values.shape[-2])
 
 
-def _quantile(values: np.ndarray) -> Estimate:
-    """Its error is half the span of the ranks within a binomial's standard deviation."""
-    count = values.shape[-1]
-    spread = math.sqrt(QUANTILE * (1 - QUANTILE) / count)
-    levels = [QUANTILE - spread, QUANTILE, min(QUANTILE + spread, 1)]
-    low, middle, high = np.quantile(values, levels, axis=-1, method="inverted_cdf")
-    return Estimate(middle, (high - low) / (2 if count > 1 else np.nan))
+def _quantile(values: np.ndarray, sampled: bool) -> Estimate:
+    """Its error is half the span of the ranks within a standard error of the share below it."""
+    ordered = np.sort(values.reshape(*values.shape[:-2], -1))
+    count = ordered.shape[-1]
+
+    def at(level: Any) -> np.ndarray:
+        ranks = np.ceil(np.broadcast_to(level, ordered.shape[:-1]) * count).clip(1, count) - 1
+        return np.take_along_axis(ordered, ranks.astype(int)[..., None], -1)[..., 0][()]
+
+    middle = at(QUANTILE)
+    down = up = math.sqrt(QUANTILE * (1 - QUANTILE) / count)
+    if sampled:  # an instance's runs are alike, so the share is no binomial's (Woodruff, 1952)
+        edge = middle[..., None, None]
+        down, up = (mean_of(below, sampled).stderr for below in (values < edge, values <= edge))
+    return Estimate(
+        middle, (at(QUANTILE + up) - at(QUANTILE - down)) / (2 if count > 1 else np.nan)
+    )
 
 
 def columns(found: dict[str, Estimate]) -> dict[str, Any]:

@@ -163,10 +163,13 @@ def summary(results: xr.Dataset) -> pd.DataFrame:
     return table if "horizon" in results.dims else table.drop(columns="horizon")
 
 
-def designs(results: xr.Dataset, over: tuple[str, ...] = ()) -> dict[str, Estimate]:
+def designs(
+    results: xr.Dataset, over: tuple[str, ...] = (), sampled: bool = False
+) -> dict[str, Estimate]:
     """The figures of a finished sweep's rule, for each cell or group of cells, if it has a rule."""
     if "stops" not in results.attrs:
         return {}
     runs, merged = results.sizes["run"], math.prod(results.sizes[dim] for dim in over)
     ends = (results[x].transpose(..., *over, "run") for x in ("stopped", "correct", "stopped_at"))
-    return figures(*(each.values.reshape(-1, merged, runs) for each in ends))
+    stopped, correct, stopped_at = (each.values.reshape(-1, merged, runs) for each in ends)
+    return figures(stopped, correct, stopped_at, sampled)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from scipy import stats
 
 import jaxbandits as jb
 from jaxbandits.cli import main
@@ -60,3 +61,21 @@ def test_the_error_of_a_percentile_is_its_spread():
 def test_refusals(options, message, tmp_path):
     result = CliRunner().invoke(main, [*OPTIONS, *options, "--out", str(tmp_path)])
     assert result.exit_code and message in result.output
+
+
+def test_over_a_prior_the_errors_cover_the_draw_of_instances(tmp_path):
+    (file := tmp_path / "prior.toml").write_text(
+        'horizon = 100\nruns = 50\npolicies = ["RoundRobin"]\n[stop]\nname = "ZTest"\n[arms]\n'
+        'family = "Bernoulli"\nn_arms = 2\ninstances = 8\np = { prior = "Beta", a = 1, b = 1 }\n'
+    )
+    output = CliRunner().invoke(main, ["sweep", str(file), "--out", str(tmp_path / "out")]).output
+    results = jb.load(tmp_path / "out")
+    for name, form in (("stopped", ".2%"), ("correct", ".2%"), ("stopped_at", ".1f")):
+        each = results[name].mean("run").values.ravel()
+        assert f"{each.mean():{form}} ({stats.sem(each):{form}})" in output
+
+
+def test_a_percentile_of_runs_that_repeat_has_the_error_of_its_instances():
+    times = np.random.default_rng(0).exponential(size=(400, 1000, 1)).repeat(5, axis=-1)
+    found = figures(times > 0, times > 0, times, sampled=True)["rounds_p90"]
+    assert_within_error(found.stderr.mean(), (0.09 / 1000) ** 0.5 / 0.1, found.stderr.std() / 20)
