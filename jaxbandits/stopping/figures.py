@@ -30,7 +30,8 @@ def mean_of(values: np.ndarray, sampled: bool = False) -> Estimate:
     each = Estimate.over_runs(values, axis=-1)
     if sampled:  # the spread between instances includes the luck of their runs
         return Estimate.over_runs(each.mean, axis=-1)
-    return each.summed(-1, 1 / values.shape[-2])
+    # As a weighted sum, a share of 1 could round to less, and pass for runs that did not stop.
+    return each.summed(-1, 1 / values.shape[-2])._replace(mean=each.mean.mean(-1))
 
 
 def _quantile(values: np.ndarray, sampled: bool) -> Estimate:

@@ -79,3 +79,8 @@ def test_a_percentile_of_runs_that_repeat_has_the_error_of_its_instances():
     times = np.random.default_rng(0).exponential(size=(400, 1000, 1)).repeat(5, axis=-1)
     found = figures(times > 0, times > 0, times, sampled=True)["rounds_p90"]
     assert_within_error(found.stderr.mean(), (0.09 / 1000) ** 0.5 / 0.1, found.stderr.std() / 20)
+
+
+def test_the_share_is_exactly_1_where_all_runs_stop():
+    every = np.ones((49, 2), bool)  # 49 × (1 / 49) is below 1
+    assert figures(every, every, every.astype(int))["stopped"].mean == 1
