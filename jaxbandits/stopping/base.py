@@ -28,7 +28,9 @@ class Rule(Parametrised):
 
     def __init_subclass__(cls, **options: Any) -> None:
         # Declared on this class, it would come before the fields of every subclass.
-        declared = (name for kind in cls.__mro__ for name in inspect.get_annotations(kind))
+        # A plain `bar = 3` is declared anew, or else a parent's default would win over it.
+        kinds = (cls,) if "bar" in vars(cls) else cls.__mro__
+        declared = (name for kind in kinds for name in inspect.get_annotations(kind))
         if cls.bar_name == "bar" and "bar" not in declared:
             cls.__annotations__ = inspect.get_annotations(cls) | {"bar": Parameter}
             cls.bar = parameter(default=vars(cls).get("bar", 0.0))  # type: ignore[attr-defined]

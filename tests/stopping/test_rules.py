@@ -224,6 +224,13 @@ def test_a_statistic_that_ties_or_is_nan_warns():
         jb.simulate(jb.UCB(), ARMS, horizon=9, stop=Undefined())
 
 
+def test_a_subclass_s_own_bar_wins_over_its_parent_s():
+    class Stricter(Constant):
+        bar = 7.0
+
+    assert (Stricter().bar, Stricter(3).value, Stricter(3, 4).bar, Constant().bar) == (7, 3, 4, 2)
+
+
 def test_a_modelled_rule_refuses_an_override_that_it_would_not_use():
     class Mine(GLR):
         def statistic(self, stats):
