@@ -104,13 +104,14 @@ def compare(
     options = {"horizon": horizon, "key": seed, "method": method, "engine": engine or "auto"}
     options |= {"feedback": feedback, "stop": None if stop is None else problem.rule(stop)}
     jobs = comparison.plan(policies, problem.groups, runs=runs, **options)
-    calibrations = designs.calibrations(jobs, rate, problem.instances) if rate else {}
+    calibrations = designs.calibrations(jobs, rate) if rate else {}
     setting = _describe(problem, runs)
     click.echo(f"{setting} of {'up to ' * bool(stop)}{counted(horizon, 'round')}, seed {seed}.")
     schedule = print_feedback(feedback)
     problem.announce()
 
-    rounds = comparison.rounds_in(jobs) * (2 if stop else 1) + comparison.rounds_in(calibrations)
+    planned = jobs, calibrations, designs.on_null_arms(jobs) if stop else {}
+    rounds = sum(map(comparison.rounds_in, planned))
     with reporting(None, rounds) as report:
         if rate:
             jobs = designs.with_calibrated_rules(jobs, calibrations, rate, report)
@@ -170,7 +171,7 @@ def _report_designs(
     from ..stopping.figures import columns
     from .designs import judged, print_designs
 
-    found = {text: judged(result, nulls[text]) for text, result in ranked.items()}
+    found = {text: judged(result, nulls.get(text)) for text, result in ranked.items()}
     print_designs(list(found), list(found.values()))
     rules = {text: repr(jobs[text][0].rule) for text in ranked}
     if rate:

@@ -28,21 +28,26 @@ _HEADINGS = {
 
 
 def on_null_arms(jobs: Jobs) -> Jobs:
-    def null(job: Job) -> Job:
-        return dataclasses.replace(job, arms=LikeTheFirst(job.arms))
+    """Of the instances that have several arms, since a single arm is never a false winner."""
+    nulls: Jobs = {}
+    for name, each in jobs.items():
+        for job in (job for job in each if job.arms.n_arms > 1):
+            nulls.setdefault(name, []).append(dataclasses.replace(job, arms=LikeTheFirst(job.arms)))
+    return nulls
 
-    return {name: list(map(null, each)) for name, each in jobs.items()}
 
-
-def calibrations(jobs: Jobs, rate: float, instances: int) -> Jobs:
+def calibrations(jobs: Jobs, rate: float) -> Jobs:
     """On other luck than any seed's, so that the rate which is then reported is a fresh one."""
+    if not (nulls := on_null_arms(jobs)):
+        raise ValueError("--false-winners needs at least two arms")
+    instances = sum(math.prod(job.shape) for job in next(iter(nulls.values())))
 
     def of(job: Job) -> Job:
         runs = max(job.runs, math.ceil(_FALSE_WINNERS / rate / instances))
         key = ~job.key[0], job.key[1]
         return calibrating(dataclasses.replace(job, runs=runs, key=key), rate)
 
-    planned = {name: list(map(of, each)) for name, each in on_null_arms(jobs).items()}
+    planned = {name: list(map(of, each)) for name, each in nulls.items()}
     require_few_runs(sum(job.size for each in planned.values() for job in each))
     return planned
 
@@ -61,9 +66,9 @@ def with_calibrated_rules(jobs: Jobs, planned: Jobs, rate: float, progress: Prog
     return {name: fitted(name, null) for name, null in averages(planned, progress).items()}
 
 
-def judged(result: Average, null: Average) -> dict[str, Estimate]:
+def judged(result: Average, null: Average | None) -> dict[str, Estimate]:
     found = figures(result.stopped, result.correct, result.stopped_at)
-    return found | {"false_winners": mean_of(null.stopped)}
+    return found | {"false_winners": mean_of(null.stopped) if null else Estimate(0.0, 0.0)}
 
 
 def print_designs(labels: Sequence[str], designs: Sequence[Mapping[str, Estimate]]) -> None:

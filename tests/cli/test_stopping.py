@@ -84,3 +84,15 @@ def test_a_percentile_of_runs_that_repeat_has_the_error_of_its_instances():
 def test_the_share_is_exactly_1_where_all_runs_stop():
     every = np.ones((49, 2), bool)  # 49 × (1 / 49) is below 1
     assert figures(every, every, every.astype(int))["stopped"].mean == 1
+
+
+@pytest.mark.filterwarnings("default:.*have a single arm")
+def test_a_single_arm_is_no_false_winner(tmp_path):
+    options = ["--policy", "RoundRobin", "--every", "20", "--horizon", "100", "--stop", "ZTest"]
+    _, (row,) = invoke(tmp_path, "compare", "--means", "0.3", *options)
+    assert (float(row["stopped"]), float(row["false_winners"])) == (1, 0)
+    (file := tmp_path / "tests.csv").write_text("test,arm,won,of\nx,A,3,10\nx,B,6,10\ny,A,3,10\n")
+    options += ["--data", str(file), "--instance", "test", "--arm", "arm", "--successes", "won"]
+    options += ["--trials", "of", "--runs", "2000", "--false-winners", "0.1"]
+    _, (row,) = invoke(tmp_path, "compare", *options)
+    assert_within_error(float(row["false_winners"]), 0.1, (0.09 / 2000 + 0.09 / 5000) ** 0.5)
