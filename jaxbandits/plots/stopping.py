@@ -94,4 +94,5 @@ def _draw_costs(results: Mapping[str, Any], ax: Axes, math: bool = False) -> Axe
     ax.set(xlabel=f"Mean rounds played{note}", ylabel="Mean regret")
     ax.update_datalim([(0, 0)])
     ax.set(xlim=(0, None), ylim=(0, None))
+    round_ticks(ax, ax.get_xlim()[1])
     return ax
