@@ -188,7 +188,8 @@ class Arms(Parametrised):
 
 @programs.jit
 def _hull(arms: Arms) -> Support:
-    low, high, discrete = arms.support
+    # XLA would reduce constant ends while it compiles, which is very slow for many instances.
+    low, high, discrete = jax.lax.optimization_barrier(arms.support)
     lowest = low == low.min(axis=-1, keepdims=True)
     return Support(low.min(axis=-1), high.max(axis=-1), (discrete & lowest).any(axis=-1))
 

@@ -72,6 +72,8 @@ def normal_rule() -> Atoms:
 
 # A quantile function may jump, which takes more nodes, and u can come only so near to 1.
 _LOGITS, _WIDTHS = stretched(-30, 30, 8 * NODES)
+_WEIGHTS = _WIDTHS / np.cosh(_LOGITS / 2) ** 2
+_WEIGHTS /= _WEIGHTS.sum()
 UNRESOLVED = (
     "an arm's quantile(u) disagrees with its mean, or its tail is too heavy to integrate. Check "
     "that quantile and means describe one law; for moments, the family may give moment(order)"
@@ -79,27 +81,8 @@ UNRESOLVED = (
 
 
 def quantile_rule(arm: Any) -> Atoms:
-    """The law of one arm from its `quantile`. The weights are NaN if they miss its `means`.
-
-    A parameter that moves a jump or a kink of the quantiles gets NaN slopes, as fixed nodes
-    cannot see that move. The slope of the mean gives it away.
-    """
-    numbers, rest = eqx.partition(arm, eqx.is_inexact_array)
-    weights = Atoms.normalised(_LOGITS, _WIDTHS / np.cosh(_LOGITS / 2) ** 2).weights
-
-    def quantiles_and_mean(numbers: Any) -> tuple[Array, Array]:
-        mean = eqx.combine(numbers, rest).means
-        with jax.enable_x64(True):  # in float32, u would stop 6e-8 short of 1
-            wide = eqx.combine(jax.tree.map(lambda x: x.astype(float), numbers), rest)
-            values = jax.vmap(wide.quantile)(jnp.asarray(1 / (1 + np.exp(-_LOGITS))))
-            return values.astype(mean.dtype), mean
-
-    def guarded(number: Array, of_values: Array, of_mean: Array) -> Array:
-        miss, size = (jnp.tensordot(weights, s, 1) for s in (of_values, jnp.abs(of_values)))
-        return _slope_only_if(number, jnp.abs(miss - of_mean) <= 1e-3 * size)
-
-    slopes = jax.jacfwd(quantiles_and_mean)(jax.lax.stop_gradient(numbers))
-    values, mean = quantiles_and_mean(jax.tree.map(guarded, numbers, *slopes))
+    """The law of one arm from its `quantile`. The weights are NaN if they miss its `means`."""
+    values, mean, weights = _quantiles(arm), arm.means, jnp.asarray(_WEIGHTS, float)
     # A jump between nodes gives one side too much weight, and the exact mean says how much.
     centred = values - mean
     miss, spread = jnp.sum(weights * centred), jnp.sum(weights * jnp.abs(centred))
@@ -109,12 +92,37 @@ def quantile_rule(arm: Any) -> Atoms:
     return Atoms.normalised(values, weights)
 
 
-@jax.custom_jvp
-def _slope_only_if(number: Array, right: Array) -> Array:
-    return number
+def _at_the_nodes(arm: Any) -> Array:
+    dtype = jnp.result_type(float)
+    with jax.enable_x64(True):  # in float32, u would stop 6e-8 short of 1
+        wide = jax.tree.map(lambda x: x.astype(float) if eqx.is_inexact_array(x) else x, arm)
+        return jax.vmap(wide.quantile)(jnp.asarray(1 / (1 + np.exp(-_LOGITS)))).astype(dtype)
 
 
-_slope_only_if.defjvps(lambda change, _, __, right: change * jnp.where(right, 1, jnp.nan), None)
+_quantiles = eqx.filter_custom_jvp(_at_the_nodes)
+
+
+@_quantiles.def_jvp
+def _quantile_slopes(primals: tuple[Any], tangents: tuple[Any]) -> tuple[Array, Array]:
+    """NaN by a parameter that moves a jump or a kink, as fixed nodes cannot see that move.
+
+    The slope of the mean gives it away. Each parameter is taken alone, or 0 times another's
+    infinite slope would spoil it.
+    """
+    (leaves, structure), values = jax.tree.flatten(*primals), _quantiles(*primals)
+    weights, total = jnp.asarray(_WEIGHTS, float), jnp.zeros_like(values)
+
+    def values_and_mean(*leaves: Any) -> tuple[Array, Array]:
+        arm = jax.tree.unflatten(structure, leaves)
+        return _at_the_nodes(arm), arm.means
+
+    for place, change in enumerate(structure.flatten_up_to(*tangents)):
+        if change is not None:
+            slopes, of_mean = jax.jacfwd(values_and_mean, place)(*leaves)
+            miss, size = (jnp.tensordot(weights, s, 1) for s in (slopes, jnp.abs(slopes)))
+            slopes *= jnp.where(jnp.abs(miss - of_mean) <= 1e-3 * size, 1, jnp.nan)
+            total += jnp.tensordot(slopes, change, change.ndim)
+    return values, total
 
 
 def moment_by_quantiles(law: Atoms, order: Array) -> Array:

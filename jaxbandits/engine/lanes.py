@@ -5,8 +5,9 @@ on the innermost axis and SIMD lanes idle. `across_lanes` computes what `vmap` d
 batch on the last axis of every intermediate value. It is five times faster on UCB.
 """
 
+import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -19,6 +20,7 @@ from jax.extend import core
 
 from ..numerics.backend import on_cpu
 from ..numerics.programs import BROADCASTING, CALLS, ELEMENTWISE, joins_lanes, reached_outputs
+from .indexing import by_mask, rewritten
 
 _COMBINE = {"sum": lax.add, "prod": lax.mul, "max": lax.max, "min": lax.min, "or": lax.bitwise_or}
 _UNROLLED, _PIECE = 16, 10
@@ -38,6 +40,7 @@ def across_lanes(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
         program, result = jax.make_jaxpr(function, return_shape=True)(
             jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape[1:], leaf.dtype), tree)
         )
+        program = rewritten(program) if on_cpu() else program
         leaves = jax.tree.leaves(tree)
         width = len(leaves[0])
         outputs = _evaluate(program, [jnp.moveaxis(leaf, 0, -1) for leaf in leaves], width)
@@ -57,7 +60,7 @@ def one_kernel(function: Callable[..., Any], *arguments: Any) -> Any:
     operation of each round. Scatters, sorts and library calls cannot be part of such a kernel.
     """
     program, result = jax.make_jaxpr(function, return_shape=True)(*arguments)
-
+    program = rewritten(program)
     inputs = [*program.consts, *jax.tree.leaves(arguments)]
 
     def call(inputs: list[Any]) -> list[Any]:
@@ -75,18 +78,23 @@ def one_kernel(function: Callable[..., Any], *arguments: Any) -> Any:
         first = set_xla_metadata(first, xla_cpu_small_call="true", inlineable="false")
         return lax.optimization_barrier(([first, *rest], reads))[0]
 
-    outputs = marked(inputs) if _fits_one_kernel(program.jaxpr) else call(inputs)
+    if misfits := ", ".join(sorted(set(_misfits(program.jaxpr)))):
+        message = "This program is not compiled as one kernel, and may be slower, because of: %s"
+        logging.getLogger("jaxbandits").info(message, misfits)
+    outputs = call(inputs) if misfits else marked(inputs)
     return jax.tree.unflatten(jax.tree.structure(result), outputs)
 
 
-def _fits_one_kernel(jaxpr: Any) -> bool:
+def _misfits(jaxpr: Any) -> Iterator[str]:
+    """The operations that cannot be part of one kernel."""
     for equation in jaxpr.eqns:
         name = equation.primitive.name
-        large = name.startswith("reduce_") and equation.invars[0].aval.size >= _LIBRARY_REDUCTION
-        inner = core.jaxprs_in_params(equation.params)
-        if name not in _FIT_ONE_KERNEL or large or not all(map(_fits_one_kernel, inner)):
-            return False
-    return True
+        if name not in _FIT_ONE_KERNEL:
+            yield name
+        elif name.startswith("reduce_") and equation.invars[0].aval.size >= _LIBRARY_REDUCTION:
+            yield f"{name} of {equation.invars[0].aval.size:,} entries"
+        for inner in core.jaxprs_in_params(equation.params):
+            yield from _misfits(inner)
 
 
 def _evaluate(program: Any, inputs: Sequence[Any], width: int) -> list[Any]:
@@ -137,6 +145,8 @@ def _apply(equation: Any, inputs: list[Any], width: int) -> Any:
             for value, atom in zip(inputs[:2], equation.invars, strict=False)
         )
         return bind(whole, part, *inputs[2:], jnp.zeros_like(inputs[2]))
+    if any(batched[1:]) and on_cpu() and (masked := by_mask(equation)) is not None:
+        return _evaluate(masked, inputs, width)[0]
     if name.startswith("reduce_") and name[7:] in _COMBINE and len(params["axes"]) == 1:
         return _reduce(bind, _COMBINE[name[7:]], inputs[0], *params["axes"])
     if name in BROADCASTING:

@@ -139,11 +139,12 @@ class Bernoulli(OneParameter):
     def kl_lower(self, mean: Array, level: Array) -> Array:
         return kl.bernoulli_lower(mean, level)
 
-    @stands_for("kl", "kl_upper", "upper")
+    @stands_for("kl")
     def pair_threshold(self, log_odds: Array, count: Array) -> Array:
         """Garivier and Kaufmann (2016), Theorem 10."""
         return log_odds + jnp.log(2 * count)
 
+    @stands_for("kl", "kl_upper", "upper")
     def upper_rank(self, summary: Summary, level: Array) -> tuple[Summary, Array]:
         mean, exact = summary.mean, isinstance(summary, Tally)
         pulls, losses = (summary.size, summary.losses) if exact else (jnp.ones(()), 1 - mean)

@@ -30,6 +30,9 @@ from ..parameters import (
     split_cells,
 )
 
+_SHORTEST = 64
+_MOST_PADDING = 2**20  # entries; solving for more would take longer than compiling
+
 
 def klinf(samples: Any, target: Any, model: Model, weights: Any = None) -> Float[Array, "*batch"]:
     """The least KL(samples, κ) over the laws κ in `model` whose mean is at least `target`.
@@ -197,7 +200,23 @@ def _solve(
         raise TypeError(
             f"{name}_solution needs models.Bounded or models.MomentBound, not {model!r}"
         )
+    if not (whole or isinstance(samples, Arms) or is_traced((query, model))):
+        query = _padded(query, math.prod(batch_shape((query, model))))
     return _solve_all(name, query, model, whole)
+
+
+def _padded(query: Query, cells: int) -> Query:
+    """Add rewards of no weight up to a power of two, so that nearby lengths share a program."""
+    length = query.values.shape[-1]
+    spare = max(1 << (length - 1).bit_length(), _SHORTEST) - length
+    if cells * spare > _MOST_PADDING:
+        return query
+
+    def pad(array: Array, mode: Any) -> Array:  # on the host, where a new length compiles nothing
+        rows = np.broadcast_to(np.asarray(array), (*array.shape[:-1], length))
+        return jax.device_put(np.pad(rows, [(0, 0)] * (rows.ndim - 1) + [(0, spare)], mode))
+
+    return Query(pad(query.values, "edge"), pad(query.weights, "constant"), query.argument)
 
 
 @programs.jit

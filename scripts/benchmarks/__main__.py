@@ -5,7 +5,17 @@ import platform
 import subprocess
 import sys
 
-PARTS = ("core", "shapes", "leaps", "trials", "heavy_tails", "sweeps", "gradients", "command")
+PARTS = (
+    "core",
+    "shapes",
+    "cliffs",
+    "leaps",
+    "trials",
+    "heavy_tails",
+    "sweeps",
+    "gradients",
+    "command",
+)
 _DESCRIBE = (
     "import jax; d = jax.devices(); print(f'JAX {jax.__version__}, {len(d)} x {d[0].device_kind}')"
 )

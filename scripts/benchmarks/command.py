@@ -26,11 +26,11 @@ def trial() -> tuple[float, float, float]:
 def main() -> None:
     trials = [trial() for _ in range(5)]
     first, second, help_seconds = map(statistics.median, zip(*trials, strict=True))
-    print("| Measure | Figure | Target |\n|---|---|---|")
-    print(f"| First `jaxbandits compare --means 0.9,0.6` | {first:.1f} s | |")
-    print(f"| Second | {second:.1f} s | |")
-    print(f"| Second over first | {second / first:.2f} | under 0.5 |")
-    print(f"| `jaxbandits --help` | {help_seconds:.2f} s | instant |")
+    print("| Measure | Figure |\n|---|---|")
+    print(f"| First `jaxbandits compare --means 0.9,0.6` | {first:.1f} s |")
+    print(f"| Second | {second:.1f} s |")
+    print(f"| Second over first | {second / first:.2f} |")
+    print(f"| `jaxbandits --help` | {help_seconds:.2f} s |")
 
 
 if __name__ == "__main__":

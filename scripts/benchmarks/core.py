@@ -35,7 +35,7 @@ def output(*command: object) -> list[float]:
     return [float(word) for word in done.stdout.split()]
 
 
-def compare(baseline: Path, name: str, policy: jb.Policy, runs: int, target: float) -> None:
+def compare(baseline: Path, name: str, policy: jb.Policy, runs: int) -> None:
     """Alternate the two programs, so that both meet the same noise, and report medians."""
     arms, ours, theirs = jb.Bernoulli(TEN_MEANS), [], []
     first, result = timed(policy, arms, horizon=HORIZON, runs=runs)
@@ -51,7 +51,7 @@ def compare(baseline: Path, name: str, policy: jb.Policy, runs: int, target: flo
         type(policy).__name__,
         f"{speed:.1f}",
         f"{c_speed:.1f}",
-        f"{speed / c_speed:.1f} (target {target:g})",
+        f"{speed / c_speed:.1f}",
         f"{first - seconds:.1f} s",
         f"{result.mean[-1]:.1f} ± {result.stderr[-1]:.1f}",
     )
@@ -64,11 +64,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         baseline, source = Path(folder) / "baseline", Path(__file__).with_name("baseline.c")
         output("cc", "-O3", "-march=native", "-fopenmp", source, "-o", baseline, "-lm")
-        compare(baseline, "ucb", jb.UCB(), runs, 3)
-        compare(baseline, "ucb", OwnUCB(), runs, 3)
-        compare(baseline, "klucb", jb.KLUCB(), runs, 10)
-        compare(baseline, "thompson", jb.Thompson(), runs, 2)
-    print(f"\n1,000 runs of a million rounds peak at {memory / 1e9:.2f} GB (target under 1).")
+        compare(baseline, "ucb", jb.UCB(), runs)
+        compare(baseline, "ucb", OwnUCB(), runs)
+        compare(baseline, "klucb", jb.KLUCB(), runs)
+        compare(baseline, "thompson", jb.Thompson(), runs)
+    print(f"\n1,000 runs of a million rounds peak at {memory / 1e9:.2f} GB.")
 
 
 if __name__ == "__main__":

@@ -68,19 +68,19 @@ def fluid_errors(policy: jb.Policy) -> str:
 
 
 def main() -> None:
-    print("| Measure | Figure | Target |\n|---|---|---|")
+    print("| Measure | Figure |\n|---|---|")
     policies = jb.UCB(), jb.KLUCB(), jb.Thompson(), jb.EpsilonGreedy(), jb.SoftElim(0.6)
     for policy in policies:
         name = type(policy).__name__
-        print(f"| Gradient of {name}, in forward simulations | {cost(policy):.1f} | at most 5 |")
+        print(f"| Gradient of {name}, in forward simulations | {cost(policy):.1f} |")
     horizons = " and ".join(f"{horizon:,}" for horizon in MEMORY_HORIZONS)
     sizes = " and ".join(f"{compiled_bytes(jb.UCB(), t) / 2**10:,.0f}" for t in MEMORY_HORIZONS)
-    print(f"| UCB's compiled gradient at horizons {horizons}, KiB | {sizes} | the same |")
+    print(f"| UCB's compiled gradient at horizons {horizons}, KiB | {sizes} |")
     peaks = " and ".join(f"{peak_mebibytes(horizon):,.0f}" for horizon in MEMORY_HORIZONS)
-    print(f"| SoftElim's peak process memory at horizons {horizons}, MiB | {peaks} | the same |")
+    print(f"| SoftElim's peak process memory at horizons {horizons}, MiB | {peaks} |")
     for policy in (jb.UCB(), jb.KLUCB(), jb.MOSS()):
         name = type(policy).__name__
-        print(f"| Fluid regret of {name} at 1e3, 1e4 and 1e5 | {fluid_errors(policy)} | stated |")
+        print(f"| Fluid regret of {name} at 1e3, 1e4 and 1e5 | {fluid_errors(policy)} |")
 
 
 if __name__ == "__main__":

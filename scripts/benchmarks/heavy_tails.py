@@ -79,12 +79,12 @@ def main(runs: int = RUNS, clock: Clock = time.perf_counter) -> None:
     # One call takes a minute or more, so it is timed once, with its compilation.
     unbatched = simulation_seconds(jb.KLUCB(MODEL), runs, clock, 1)
     speed_up, own_error, error = solver_speed_up(clock)
-    print("| Measure | Figure | Target |\n|---|---|---|")
-    print(f"| `UCB`, {runs:,} runs of {HORIZON:,} rounds on Pareto arms | {ucb:.2f} s | |")
-    print(f"| KL_inf-UCB with `batch` 0.1, times `UCB` | {batched / ucb:.1f} | at most 10 |")
-    print(f"| KL_inf-UCB with `batch` 0, times `UCB` | {unbatched / ucb:.0f} | at most 300 |")
-    print(f"| Batched `klinf_upper`, speed-up over a SciPy loop | {speed_up:.0f} | at least 100 |")
-    print(f"| Its worst error and SciPy's, over B^(1/p) | {own_error:.0e}, {error:.0e} | |")
+    print("| Measure | Figure |\n|---|---|")
+    print(f"| `UCB`, {runs:,} runs of {HORIZON:,} rounds on Pareto arms | {ucb:.2f} s |")
+    print(f"| KL_inf-UCB with `batch` 0.1, times `UCB` | {batched / ucb:.1f} |")
+    print(f"| KL_inf-UCB with `batch` 0, times `UCB` | {unbatched / ucb:.0f} |")
+    print(f"| Batched `klinf_upper`, speed-up over a SciPy loop | {speed_up:.0f} |")
+    print(f"| Its worst error and SciPy's, over B^(1/p) | {own_error:.0e}, {error:.0e} |")
 
 
 if __name__ == "__main__":

@@ -13,10 +13,10 @@ def main() -> None:
     stepping = 1000 * best_seconds(policy, arms, horizon=1e6, runs=runs)
     leaping = best_seconds(policy, arms, horizon=1e9, runs=runs, method="leap")
     trillion = best_seconds(policy, arms, horizon=1e12, method="leap")
-    header("Measure", "Figure", "Target")
-    row(f"{runs} runs to 1e9 by leaps", f"{leaping:.1f} s", "")
-    row("Speed-up over steps, scaled from horizon 1e6", f"{stepping / leaping:.0f}", "200")
-    row("One run to 1e12 by leaps", f"{trillion:.1f} s", "")
+    header("Measure", "Figure")
+    row(f"{runs} runs to 1e9 by leaps", f"{leaping:.1f} s")
+    row("Speed-up over steps, scaled from horizon 1e6", f"{stepping / leaping:.0f}")
+    row("One run to 1e12 by leaps", f"{trillion:.1f} s")
 
 
 if __name__ == "__main__":

@@ -45,8 +45,6 @@ def main() -> None:
         *(jb.UCBTuned(), jb.UCBV(), jb.Boltzmann(0.1), jb.SoftElim(0.5)),
     ):
         report(type(policy).__name__, policy, coins, 10_000, 1024)
-    for policy in (jb.BayesUCB(), jb.RobustUCB(1, 1)):
-        report(type(policy).__name__, policy, coins, 2000, 256)
 
 
 if __name__ == "__main__":

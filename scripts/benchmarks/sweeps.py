@@ -71,16 +71,15 @@ def main() -> None:
         (
             "1,000 cells, 1e10 rounds: speed as a share of `simulate`'s",
             f"{bare.seconds / whole.seconds:.0%} ({whole.seconds:.1f} s, {bare.seconds:.1f} s)",
-            "at least 80%",
         ),
-        ("Peak memory", f"{whole.peak_bytes / 1e9:.2f} GB", "under 2 GB"),
-        ("Compilations of the loop", whole.compilations, "1"),
-        ("Time, 1,000 cells over 100", f"{whole.seconds / tenth.seconds:.1f}", "about 10"),
-        ("Added memory over added results, 100 to 1,000 cells", f"{growth:.2f}", "about 1"),
+        ("Peak memory", f"{whole.peak_bytes / 1e9:.2f} GB"),
+        ("Compilations of the loop", whole.compilations),
+        ("Time, 1,000 cells over 100", f"{whole.seconds / tenth.seconds:.1f}"),
+        ("Added memory over added results, 100 to 1,000 cells", f"{growth:.2f}"),
     ]
-    print("| Measure | Figure | Target |\n|---|---|---|")
+    print("| Measure | Figure |\n|---|---|")
     for row in rows:
-        print("| {} | {} | {} |".format(*row))
+        print("| {} | {} |".format(*row))
 
 
 if __name__ == "__main__":

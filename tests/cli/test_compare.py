@@ -74,7 +74,7 @@ def test_it_ranks_and_writes_what_the_library_computes(compare, tmp_path):
     expected = [values[0, -1] for values in worst.difference(best)]
     assert [float(cell) for cell in printed.split()[-2:]] == pytest.approx(expected, abs=0.006)
     assert "lower bound: 0.96389 log T" in done.stdout
-    assert "100%" in done.stderr
+    assert not done.stderr  # it is no terminal, so it gets no progress bar
     assert (tmp_path / "results" / "regret.png").read_bytes().startswith(b"\x89PNG")
 
 

@@ -98,6 +98,10 @@ def test_each_schedule_is_a_plain_loop_of_choose_and_record(feedback):
 @pytest.mark.slow
 @pytest.mark.parametrize("policy", [p for p in POLICIES if type(p) is not WinStay], ids=repr)
 def test_each_policy_is_a_plain_loop(policy):
+    if isinstance(policy, jb.SuccessiveRejects | jb.SequentialHalving):
+        with pytest.raises(ValueError, match="each of its phases needs the rewards of the last"):
+            assert_is_plain_loop(policy, jb.Feedback(5, 11))
+        return
     assert_is_plain_loop(policy, jb.Feedback(5, 11), runs=2)
 
 

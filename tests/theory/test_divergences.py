@@ -304,3 +304,18 @@ def test_an_arm_family_stands_for_its_exact_law():
 def test_bad_input(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+def test_nearby_lengths_share_a_program_and_keep_their_values(caplog):
+    def solved(length):
+        flips = np.arange(length) < 30
+        return jb.klinf(flips, 0.9, Bounded()), jb.klinf_upper(flips, 0.1, Bounded())
+
+    solved(70)
+    with jax.log_compiles():
+        found = {length: solved(length) for length in (65, 99, 128)}
+    assert not caplog.records
+    for length, (value, upper) in found.items():
+        coin = [30 / length, 1 - 30 / length]
+        assert value == pytest.approx(stats.entropy(coin, [0.9, 0.1]), rel=1e-5)
+        assert stats.entropy(coin, [float(upper), 1 - float(upper)]) == pytest.approx(0.1, rel=1e-4)
