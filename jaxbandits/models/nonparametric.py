@@ -307,7 +307,7 @@ class Bounded(Nonparametric):
         """
         weights, means, *_ = self._bin_means(sums, size, mean)
         up = jnp.clip(means * self.bins - jnp.arange(self.bins, dtype=float), 0, 1)
-        spare = -(self.bins + 1) % duals.SIMD
+        spare = duals.padding(self.bins + 1)
         weights = jnp.pad(weights * (1 - up), (0, spare + 1)) + jnp.pad(weights * up, (1, spare))
         edges = jnp.minimum(jnp.arange(len(weights), dtype=float) / self.bins, 1)
         return duals.Sample(weights, edges, mean)

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 KERNEL = "kernel"  # a fused GPU kernel, in which each thread plays one run
+SIMD = 16  # float32 numbers in the widest vector of a CPU
 
 # `with compiling_for("gpu"):` sets the target, and JAX keeps the traces of each target apart.
 compiling_for: Any = jax.make_user_context(None)
@@ -48,6 +49,16 @@ def fence(value: Array) -> Array:
         return value
     first = jnp.expand_dims(jnp.arange(2) == 0, range(1, value.ndim + 1))
     return jnp.sum(jnp.where(first, value[None], 0), axis=0, dtype=value.dtype)
+
+
+def simd_sum(terms: Array) -> Array:
+    """Along the last axis. XLA's CPU code adds a short one entry by entry, so fold it first."""
+    length = terms.shape[-1]
+    if on_cpu() and length <= 16 * SIMD and length % SIMD == 0:
+        terms = functools.reduce(
+            jnp.add, (terms[..., i : i + SIMD] for i in range(0, length, SIMD))
+        )
+    return jnp.sum(terms, axis=-1)
 
 
 def entry_by_entry(sampler: Callable[[Array, Any], Any]) -> Callable[[Array, Any], Any]:

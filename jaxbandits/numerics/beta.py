@@ -1,17 +1,21 @@
 """Upper quantiles of the Beta law, at a cost and an accuracy that are free of its parameters.
 
 The root is sought in r = -log(1 - x), where the log of the tail is concave and nearly linear, and
-where quantiles that would round to 1 stay apart.
+where quantiles that would round to 1 stay apart. Divisions are the main cost, so few are used.
 """
+
+import functools
+import math
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from . import kl
 from .backend import fence
+from .elementary import expm1, is_single, log1p, polynomial
 
 _BINET = (1 / 12, 1 / 30, 53 / 210, 195 / 371, 22999 / 22737)  # Stieltjes' continued fraction
+_SHIFTS = 12
 
 
 def upper_rank(a: Array, b: Array, tail: Array) -> Array:
@@ -20,44 +24,61 @@ def upper_rank(a: Array, b: Array, tail: Array) -> Array:
     That holds for every posterior that at most 1/tail - 1 rewards make of a uniform prior. So many
     rewards mean a far tail, where a few terms of a continued fraction suffice.
     """
-    terms, steps, shifts = (24, 3, 12) if a.dtype == jnp.float64 else (5, 2, 1)
     n, level = a + b, -jnp.log(tail)
-    of_n, of_a, of_b = (_stirling_remainder(value, shifts) for value in (n, a, b))
-    log_peak = fence(jnp.log(a * b / (2 * np.pi * n)) / 2 + of_n - of_a - of_b)
+    by_n, by_a, by_b = 1 / n, 1 / a, 1 / b
+    of_n, of_a, of_b = map(_stirling_remainder, (by_n, by_a, by_b))
+    height = fence(level + of_n - of_a - of_b)
 
-    def halley(_: Array, r: Array) -> Array:
-        x, y = fence(-jnp.expm1(-r)), fence(jnp.exp(-r))
-        excess = b * x - a * y
-        # log(x^a y^b / B(a, b)), without the huge terms that cancel in it
-        log_kernel = log_peak - kl.poisson(a, n * x, excess) - kl.poisson(b, n * y, -excess)
-        fraction = _continued_fraction(a, b, y, excess, terms)
-        miss = fence(fence(log_kernel) - jnp.log(fraction) + level)
-        bend = 1 - (excess + y) / fraction
-        return r + miss * x / (fraction * jnp.maximum(1 + miss * bend / 2, 0.5))
+    def halley(u: Array, terms: int) -> Array:
+        """Here u is r less its value at the mean, and `excess` is nx - a."""
+        excess = fence(-b * expm1(-u))
+        x, y = (a + excess) * by_n, (b - excess) * by_n
+        fraction = fence(_continued_fraction(a, b, y, excess, terms))
+        slope = 1 / fraction
+        # log(x^a y^b / B(a, b) / fraction / tail), without the huge terms that cancel in it
+        miss = fence(a * log1p(excess * by_a) - b * u + height)
+        miss = fence(miss + jnp.log(a * by_n * b * slope**2 / (2 * np.pi)) / 2)
+        bend = 1 - (excess + y) * slope
+        return fence(u + miss * x * slope / jnp.maximum(1 + miss * bend / 2, 0.5))
 
     z = jnp.sqrt(jnp.maximum(2 * level - jnp.log(4 * np.pi * level), 0))  # a normal's quantile
-    start = jnp.log1p(a / b) + z * jnp.sqrt(a / (b * n)) + z**2 / (2.5 * b)
-    return lax.fori_loop(0, steps, halley, start)
+    start = lax.stop_gradient(fence(z * jnp.sqrt(a * by_n * by_b) + z**2 * by_b / 2.5))
+    return log1p(a * by_b) + functools.reduce(halley, (1, 5) if is_single(a) else (2, 8, 24), start)
 
 
 def _continued_fraction(a: Array, b: Array, y: Array, excess: Array, terms: int) -> Array:
-    """x^a y^b / B(a, b) over the tail beyond x = 1 - y, where `excess` is bx - ay."""
+    """x^a y^b / B(a, b) over the tail beyond x = 1 - y."""
+    scale = 1 / (jnp.abs(excess) + 1)  # keeps the products in range
+    above, below, after = 0, 1, 1 / (b + (2 * terms + 1))
+    for m in range(terms, 0, -1):
+        before = 1 / (b + (2 * m - 1))
+        shared = m * (a - m) * y * before
+        numerator = shared * ((b + (m - 1)) * before) * (a + b + (m - 1)) * y
+        denominator = m + shared + (b + m) * after * (excess + 1 + m * (2 - y))
+        above, below = numerator * scale * below, (denominator * below + above) * scale
+        after = before
+    return b * after * (excess + 1) + above / below
 
-    def prepend(_: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        m, rest = carry
-        shrink = y / (b + 2 * m - 1)
-        shared = m * (a - m) * shrink
-        denominator = m + shared + (b + m) * (excess + 1 + m * (2 - y)) / (b + 2 * m + 1)
-        return m - 1, shared * (b + m - 1) * shrink * (a + b + m - 1) / (denominator + rest)
 
-    _, rest = lax.fori_loop(0, terms, prepend, (jnp.asarray(terms, a.dtype), jnp.zeros_like(y)))
-    return b * (excess + 1) / (b + 1) + rest
+def _stirling_remainder(inverse: Array) -> Array:
+    """log Γ(v) less Stirling's formula, from 1 / v."""
+    if is_single(inverse):
+        return inverse * polynomial(inverse, _remainder_coefficients())
+    value, fraction = 1 / inverse, jnp.zeros_like(inverse)
+    for coefficient in reversed(_BINET):  # it converges faster at a larger value
+        fraction = coefficient / (value + _SHIFTS + fraction)
+    return sum(
+        ((value + k + 0.5) * jnp.log1p(1 / (value + k)) - 1 for k in range(_SHIFTS)), fraction
+    )
 
 
-def _stirling_remainder(value: Array, shifts: int) -> Array:
-    """log Γ(value) less Stirling's formula. The fraction converges faster at value + shifts."""
-    fraction = jnp.zeros_like(value)
-    for coefficient in reversed(_BINET):
-        fraction = coefficient / (value + shifts + fraction)
-    gains = ((value + k + 0.5) * jnp.log1p(1 / (value + k)) - 1 for k in range(shifts))
-    return fence(sum(gains, fraction))
+@functools.cache
+def _remainder_coefficients() -> list[float]:
+    def scaled(inverse: np.ndarray) -> np.ndarray:
+        v = 1 / inverse
+        return v * (
+            np.vectorize(math.lgamma)(v) - (v - 0.5) * np.log(v) + v - np.log(2 * np.pi) / 2
+        )
+
+    fit = np.polynomial.Chebyshev.interpolate(scaled, 6, (0, 1))
+    return fit.convert(kind=np.polynomial.Polynomial).coef.tolist()

@@ -14,7 +14,6 @@ tilt = (x - X + price (|X|^p - 1)) / length, and length = ε y / p + price - x.
 Both are centred, so that log1p and expm1 keep small divergences and levels accurate in float32.
 """
 
-import functools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -24,12 +23,11 @@ import jax.numpy as jnp
 from jax import Array
 from jax.lax import stop_gradient
 
-from .backend import on_cpu
+from .backend import SIMD, simd_sum
 from .derivatives import one_unless_differentiated
 from .descent import Expansion, Minimum, Pair, Solver, minimise
 from .elementary import log1p
 
-SIMD = 16
 _LEAST_SHARE = 1e-10
 _NO_LAW = -1.001  # every law in either class has a mean above this
 FIRST_ORDER_ONLY = (
@@ -52,7 +50,7 @@ class Sample(NamedTuple):
         """By how much the sample's moment is above the bound."""
         if self.powers is None:
             return -jnp.ones_like(self.mean)
-        return _total(self.weights * (self.powers - 1))
+        return simd_sum(self.weights * (self.powers - 1))
 
 
 class Optimum(NamedTuple):
@@ -186,15 +184,13 @@ def _sums(sample: Sample, ray: _Ray, share: Array) -> _Sums:
     if ray.turn is not None:
         by_u = share * ray.turn * inverse
         terms += [by_u, by_u * by_s, by_u * by_u]
-    sums = [_total(sample.weights * term) for term in terms]
+    sums = [simd_sum(sample.weights * term) for term in terms]
     return _Sums._make(sums + [jnp.zeros_like(share)] * (len(_Sums._fields) - len(terms)))
 
 
-def _total(terms: Array) -> Array:
-    """The sum. XLA's CPU code adds a short vector one entry at a time, so fold it in SIMD first."""
-    if on_cpu() and len(terms) <= 16 * SIMD and len(terms) % SIMD == 0:
-        terms = functools.reduce(jnp.add, (terms[i : i + SIMD] for i in range(0, len(terms), SIMD)))
-    return jnp.sum(terms)
+def padding(length: int) -> int:
+    """The rewards of no weight that make a sample of this length quickest to sum."""
+    return -length % SIMD
 
 
 def _box(sample: Sample) -> tuple[Pair, Pair]:
@@ -266,7 +262,7 @@ def _upper_start(sample: Sample, level: Array, start: Pair) -> Pair:
 
 
 def _variance(sample: Sample) -> Array:
-    return _total(sample.weights * (sample.values - sample.mean) ** 2)
+    return simd_sum(sample.weights * (sample.values - sample.mean) ** 2)
 
 
 def _past_valley(sample: Sample, u: Array, atom: Array) -> Array:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from .backend import fence, on_cpu
+from .backend import fence, on_cpu, simd_sum
 from .tally import Sum, Tally
 
 
@@ -60,6 +60,11 @@ class Histogram(NamedTuple):
             block = jnp.sum(jnp.where(inside[None], features[:, None], 0), axis=-1)
         tally = self.tally.record_block(arm, rewards, count)
         return self._replace(tally=tally, sums=self._added(block, arm, jnp.int32(0)))
+
+    def total_within(self, cut: Array) -> Array:
+        """For each arm, the second feature's sum over the bins where its mean is within ±`cut`."""
+        counts, totals = self.sums.value[:, 0], self.sums.value[:, 1]
+        return simd_sum(jnp.where(jnp.abs(totals) <= cut[:, None] * counts, totals, 0))
 
     def counting(self, converged: Array) -> "Histogram":
         """Add the solves that failed."""

@@ -42,12 +42,9 @@ class RobustUCB(Ranking):
         return self._assumption.record(memory, arm, reward)
 
     def _interval(self, memory: Histogram, now: Round) -> Interval:
-        counts, totals = memory.sums.value[:, 0], memory.sums.value[:, 1]  # in units of B^(1/p)
         rate = 2 * jnp.log(jnp.maximum(now.t, 2).astype(float)) / memory.size
-        cut = jnp.exp(-jnp.log(rate) / (1 + self.epsilon))
-        mean = (
-            jnp.sum(totals, axis=-1, where=jnp.abs(totals) <= cut[:, None] * counts) / memory.size
-        )
+        cut = jnp.exp(-jnp.log(rate) / (1 + self.epsilon))  # in units of B^(1/p)
+        mean = memory.total_within(cut) / memory.size
         unit, bonus = self._assumption.frame[1], 4 * rate * cut
         return Interval(unit * (mean - bonus), unit * (mean + bonus))
 
