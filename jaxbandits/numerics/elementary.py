@@ -3,6 +3,8 @@
 import functools
 import math
 import statistics
+from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -24,7 +26,7 @@ def function_error(value: Array) -> float:
     return 2.0**-13 if coarse else float(jnp.finfo(value.dtype).eps)
 
 
-def polynomial(x: Array, coefficients: list[float]) -> Array:
+def polynomial(x: Array, coefficients: Sequence[Any]) -> Array:
     """Horner's rule, with the constant term first."""
     value = jnp.full_like(x, coefficients[-1])
     for coefficient in coefficients[-2::-1]:

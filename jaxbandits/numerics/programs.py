@@ -25,7 +25,7 @@ CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr", "custom_vjp_call": "ca
 
 BROADCASTING = frozenset(
     "add add_any sub mul div rem max min pow and or xor eq ne lt le gt ge select_n "  # noqa: SIM905
-    "shift_left shift_right_logical shift_right_arithmetic".split()
+    "shift_left shift_right_logical shift_right_arithmetic polynomial".split()
 )
 ELEMENTWISE = BROADCASTING | frozenset(
     "abs neg not sign floor ceil round sqrt rsqrt square integer_pow exp exp2 expm1 "  # noqa: SIM905

@@ -15,6 +15,7 @@ import numpy as np
 from jax import lax
 from jax.extend import core
 
+from ...numerics.elementary import polynomial
 from ...numerics.programs import CALLS, ELEMENTWISE
 
 MAX_ENTRIES = 128  # of one array; a thread has 255 registers
@@ -131,6 +132,8 @@ def _apply(equation: Any, x: list[Any], rules: Rules) -> Any:
         return _each(lambda value: jnp.not_equal(value, 0), *x)
     if name == "integer_pow":
         return _each(functools.partial(_power, exponent=params["y"]), *x)
+    if name == "polynomial":
+        return _each(lambda value, *coefficients: polynomial(value, coefficients), *x)
     if name in ELEMENTWISE:
         return _each(rules.get(name) or functools.partial(equation.primitive.bind, **params), *x)
     if name.removeprefix("reduce_") in _COMBINE:
