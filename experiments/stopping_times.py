@@ -32,14 +32,14 @@ def run(out: Path, small: bool = False) -> dict[str, Any]:
         bound = time * (1 - 2 * deltas) * (np.log1p(-deltas) + x)
         numbers[title] = {"runs": runs, "characteristic_time": time, "bound": bound}
         rule = jb.stopping.GLR(deltas, model)
-        for policy in (jb.TrackAndStop(model), jb.TopTwo(model), jb.RoundRobin()):
+        # Under a moment bound, tracking takes about a millisecond a round.
+        tracking = [jb.TrackAndStop(model)] if arms.are_coins else []
+        for policy in (*tracking, jb.TopTwo(model), jb.RoundRobin()):
             result = jb.simulate(policy, arms, horizon=HORIZON, runs=runs, stop=rule)
             if not result.stopped.all():
                 raise RuntimeError("a run reached the horizon, so the mean is no stopping time")
-            name, (mean, stderr) = (
-                type(policy).__name__,
-                jb.Estimate.over_runs(result.stopped_at, -1),
-            )
+            name = type(policy).__name__
+            mean, stderr = jb.Estimate.over_runs(result.stopped_at, -1)
             numbers[title][name] = {
                 "mean": mean,
                 "stderr": stderr,

@@ -44,6 +44,7 @@ def assert_quotes(quoted, found):
         assert abs(float(number) - float(text)) <= allowed, f"{quoted} is now {found}"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)
 def test_examples_run_and_give_their_numbers(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)

@@ -64,6 +64,7 @@ def test_every_public_family_is_covered():
     assert families - {type(arms) for arms, _ in FAMILIES} == {jb.Arms, jb.Family}
 
 
+@pytest.mark.slow_after_first
 @pytest.mark.parametrize("arms, laws", FAMILIES, ids=[type(a).__name__ for a, _ in FAMILIES])
 def test_family_conforms(arms, laws):
     means = np.array([law.mean() for law in laws])

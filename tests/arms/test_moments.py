@@ -23,6 +23,7 @@ ARMS = jb.concatenate([arms for arms, _ in FAMILIES])
 LAWS = [law for _, laws in FAMILIES for law in laws]
 
 
+@pytest.mark.slow
 def test_every_family_matches_scipy():
     expected = [[law.expect(lambda x, p=p: abs(x) ** p) for law in LAWS] for p in (1.1, 2.0)]
     with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):

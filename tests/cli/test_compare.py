@@ -78,6 +78,7 @@ def test_it_ranks_and_writes_what_the_library_computes(compare, tmp_path):
     assert (tmp_path / "results" / "regret.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_rewards_outside_the_unit_range_are_rescaled_and_regret_is_not(compare):
     table = ("--data", "plots.csv", "--arm", "arm", "--reward", "yield")
     done = compare(*table, "--policy", "UCB", *SMALL)
@@ -220,6 +221,7 @@ def test_help_imports_nothing_heavy(arguments):
     assert not imported & {"jax", "numpy", "pandas", "matplotlib"}
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="it moves the cache with XDG_CACHE_HOME")
 @pytest.mark.parametrize("usable", [True, False])
 def test_programs_are_cached_and_a_blocked_cache_does_no_harm(tmp_path, usable):

@@ -11,6 +11,7 @@ LATE = ("--horizon", "40", "--every", "5", "--delay", "6")
 SAID = "Policies are refreshed every 5 rounds, and rewards come 6 rounds late."
 
 
+@pytest.mark.slow_after_first
 @pytest.mark.filterwarnings("ignore:theta was not tuned")  # rightly, with nothing heard
 @pytest.mark.parametrize("command", [["compare"], ["sensitivity"], ["tune", "--steps", "1"]])
 def test_commands_play_and_state_the_schedule(command, tmp_path, monkeypatch):
@@ -26,6 +27,7 @@ def test_commands_play_and_state_the_schedule(command, tmp_path, monkeypatch):
     assert_within_error(float(row["regret"]), 2.5, (10 / 16 / 1000) ** 0.5)
 
 
+@pytest.mark.slow
 def test_leaps_get_default_policies_that_can_take_batches(tmp_path):
     options = ["--means", "1,0", "--runs", "2", "--method", "leap", *LATE]
     regrets = {row["policy"]: row["regret"] for row in invoke(tmp_path, "compare", *options)[1]}
@@ -33,6 +35,7 @@ def test_leaps_get_default_policies_that_can_take_batches(tmp_path):
     assert float(regrets["RoundRobin"]) == 20
 
 
+@pytest.mark.slow
 def test_an_allocation_is_rescaled_as_its_policy_is(tmp_path):
     text, arms = "Allocation(UCB, floor=0.1)", jb.Uniform([0, 10], 50)
     options = ["--arms", "Uniform([0, 10], 50)", "--policy", text, "--runs", "64", *LATE]

@@ -20,6 +20,7 @@ def invoke(out, *arguments):
         return result.output, list(csv.DictReader(file))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:1 of 2 instances have a single arm")
 def test_sensitivity_names_each_arm_and_averages_over_instances(tmp_path):
     """The second test has one arm, so no regret, and it halves every figure of the first."""
@@ -54,6 +55,7 @@ def test_labels_for_any_family():
     assert labels["arms.parts[1].arms.probs[0, 1]"] == ("probs[1] of 2", 2)
 
 
+@pytest.mark.slow
 def test_tune(tmp_path):
     options = ["--means", "0.6,0.4", "--policy", "SoftElim(1)", "--horizon", "200", "--steps", "15"]
     output, (row,) = invoke(tmp_path, "tune", *options)

@@ -20,6 +20,7 @@ def simulated(means, rule):
     return jb.simulate(jb.RoundRobin(), jb.Bernoulli(means), **options)
 
 
+@pytest.mark.slow
 def test_the_figures_are_those_of_simulate(tmp_path):
     output, (row,) = invoke(tmp_path, *OPTIONS, "--stop", "ZTest(3)")
     found, null = (simulated(p, jb.stopping.ZTest(3)) for p in ([0.3, 0.6], [0.3, 0.3]))
@@ -37,6 +38,7 @@ def test_the_figures_are_those_of_simulate(tmp_path):
     assert point.get_markerfacecolor() == "white"
 
 
+@pytest.mark.slow
 def test_false_winners_are_calibrated(tmp_path):
     output, (row,) = invoke(tmp_path, *OPTIONS, "--stop", "ZTest(9)", "--false-winners", "0.1")
     assert f"RoundRobin: {row['rule']}" in output and "z=2." in row["rule"]
@@ -86,6 +88,7 @@ def test_the_share_is_exactly_1_where_all_runs_stop():
     assert figures(every, every, every.astype(int))["stopped"].mean == 1
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("default:.*have a single arm")
 def test_a_single_arm_is_no_false_winner(tmp_path):
     options = ["--policy", "RoundRobin", "--every", "20", "--horizon", "100", "--stop", "ZTest"]

@@ -80,6 +80,7 @@ def test_a_fault_is_one_line(file):
     assert "go together" in run("sweep", file, "--processes", 2).stderr
 
 
+@pytest.mark.slow_after_first
 @pytest.mark.parametrize(
     ("options", "name"),
     [

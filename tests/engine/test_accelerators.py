@@ -31,6 +31,7 @@ def test_the_engine_lowers_with_no_host_work_in_a_round(target, platform):
         assert "callback" not in module and "xla_cpu" not in module and "4096x" in module
 
 
+@pytest.mark.slow
 def test_the_accelerator_layout_plays_the_same_runs():
     def pulls():
         policies = (jb.UCB(jnp.array([1, 2])), jb.KLUCB(batch=0.5), jb.Thompson())

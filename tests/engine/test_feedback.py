@@ -75,6 +75,7 @@ def assert_is_plain_loop(policy, feedback, runs=13):
             assert (result.trace.reward[run][arm == a] == rewards[: (arm == a).sum(), a]).all()
 
 
+@pytest.mark.slow_after_first
 @pytest.mark.parametrize(
     "feedback",
     [
@@ -134,6 +135,7 @@ def test_regret_matches_an_independent_simulation(row):
     assert_within_error(result.mean[-1], row["regret"][0], result.stderr[-1], row["regret"][1])
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:with no GPU")
 def test_under_jit_and_in_the_kernel():
     for feedback in (jb.Feedback(3, 4), jb.Feedback(2, LAWS, max_delay=4)):
@@ -143,6 +145,7 @@ def test_under_jit_and_in_the_kernel():
         assert_engines_agree(jb.UCB(), ARMS, **size)
 
 
+@pytest.mark.slow
 def test_gradients_are_those_of_the_late_regret():
     """With one refresh, after 2 of 10 rounds, the regret is (1 + 8 P(wrong)) × gap."""
 
@@ -169,6 +172,7 @@ def test_gradients_are_those_of_the_late_regret():
     assert_within_error(tuned.regret, regret(tuned.policy.epsilon, p), tuned.stderr)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "policy, feedback",
     [
@@ -177,8 +181,8 @@ def test_gradients_are_those_of_the_late_regret():
             jb.Allocation(jb.EpsilonGreedy(), burn_in=50, floor=0.1, power=0.5),
             jb.Feedback(at=[30, 70, 200], delay=45),
         ),
-        pytest.param(jb.Rescaled(jb.SoftElim(0.3), -1, 1), jb.Feedback(25), marks=pytest.mark.slow),
-        pytest.param(jb.Thompson(models.Gaussian(0.5)), jb.Feedback(7, 3), marks=pytest.mark.slow),
+        (jb.Rescaled(jb.SoftElim(0.3), -1, 1), jb.Feedback(25)),
+        (jb.Thompson(models.Gaussian(0.5)), jb.Feedback(7, 3)),
     ],
     ids=repr,
 )
@@ -204,6 +208,7 @@ def test_leaps_have_the_law_of_steps(policy, feedback):
     np.testing.assert_array_equal(again.pulls, leapt.pulls)
 
 
+@pytest.mark.slow
 def test_round_robin_leaps_exactly():
     result = jb.simulate(
         jb.RoundRobin(),

@@ -12,7 +12,10 @@ import jaxbandits as jb
 from jaxbandits.engine.lanes import across_lanes, one_kernel
 from jaxbandits.numerics import backend
 
-pytestmark = pytest.mark.skipif(not backend.on_cpu(), reason="these forms are for the CPU")
+pytestmark = [
+    pytest.mark.every_jax,
+    pytest.mark.skipif(not backend.on_cpu(), reason="these forms are for the CPU"),
+]
 
 TEN_ARMS = jb.Bernoulli([0.1, 0.05, 0.05, 0.05, 0.02, 0.02, 0.02, 0.01, 0.01, 0.01])
 MARK = "xla_cpu_small_call"
@@ -105,6 +108,7 @@ def lowered(policy, runs):
     return play.lower().as_text()
 
 
+@pytest.mark.slow_after_first
 @pytest.mark.parametrize("runs", [1, 64])
 def test_a_learner_that_indexes_plays_as_in_numpy(runs):
     trace = jb.simulate(Indexing(), TEN_ARMS, horizon=60, runs=runs, trace=True).trace

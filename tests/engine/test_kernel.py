@@ -44,6 +44,7 @@ def assert_engines_agree(policy, arms, **options):
     assert (~same).sum() <= 1  # the two may round one near tie differently
 
 
+@pytest.mark.slow_after_first
 @pytest.mark.parametrize(
     "policy",
     [p for p in POLICIES if type(p) is not WinStay and not any(p is q for q in BINNED)]
@@ -61,11 +62,13 @@ def test_grids_families_tables_and_observers():
     assert_engines_agree(jb.UCB([[0.5], [2]]), arms, horizon=300, runs=7, observe=observe)
 
 
+@pytest.mark.slow
 def test_late_feedback_and_stopping():
     options = {"feedback": jb.Feedback(4, 3), "stop": jb.stopping.ZTest(1.3)}
     assert_engines_agree(jb.UCB(), ARMS, horizon=HORIZON, runs=32, **options)
 
 
+@pytest.mark.slow
 def test_gradients():
     size = {"horizon": 40, "runs": 64}
     found = [jb.sensitivity(jb.SoftElim(0.6), ARMS, engine=e, **size) for e in ("kernel", "xla")]
@@ -80,6 +83,7 @@ def split(function, *arguments, rules=None):
     return jax.tree.unflatten(jax.tree.structure(like), arrays)
 
 
+@pytest.mark.slow_after_first
 @pytest.mark.parametrize("seed", range(6))
 def test_a_split_program_is_the_program(seed):
     lane, function = jax.tree.map(lambda x: x[0], programs.lanes(seed)), programs.generated(seed)
@@ -122,6 +126,7 @@ class Sorts(jb.IndexPolicy):
         return jnp.sort(stats.mean)
 
 
+@pytest.mark.slow_after_first
 @pytest.mark.parametrize(
     "policy, arms, options, message",
     [

@@ -35,6 +35,7 @@ FUNCTIONS = {
 }
 
 
+@pytest.mark.every_jax
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_across_lanes_is_vmap(name):
     random = np.random.default_rng(0)
@@ -59,6 +60,7 @@ def test_one_kernel_survives_dead_inputs_and_large_reductions():
         assert (jax.jit(jax.vmap(doubled))(jnp.ones(shape)) == 8).all()
 
 
+@pytest.mark.slow_after_first
 @pytest.mark.parametrize("seed", range(24))
 def test_generated_programs_and_their_gradients(seed):
     function, lanes = programs.generated(seed), programs.lanes(seed)
@@ -69,6 +71,7 @@ def test_generated_programs_and_their_gradients(seed):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("arms", [jb.Gaussian([1, 0]), jb.Poisson([2, 1])], ids=repr)
 def test_gradients_are_the_same_at_full_tile_width(arms):
     def sums(runs):

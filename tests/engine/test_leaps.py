@@ -22,6 +22,7 @@ def assert_same_law(one, other):
     assert_within_error(*below, *(np.sqrt(p * (1 - p) / len(one)) for p in below))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "policy",
     [
@@ -47,6 +48,7 @@ def test_leaps_have_the_law_of_steps(policy):
             assert_same_law(*columns)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("row", [r for r in reference("exact") if r["policy"].endswith("UCB")])
 def test_leaps_have_the_exact_mean(row):
     policy, arms = getattr(jb, row["policy"])(**row["arguments"]), jb.Bernoulli(row["p"])
@@ -55,6 +57,7 @@ def test_leaps_have_the_exact_mean(row):
         assert_within_error(result.mean[-1], exact, result.stderr[-1])
 
 
+@pytest.mark.slow
 def test_a_trillion_rounds_are_counted_exactly():
     arms = jb.Bernoulli([0.9, 0.8, 0.0])
     turns = jb.simulate(jb.RoundRobin(), arms, horizon=1e12, method="leap")

@@ -12,6 +12,7 @@ ARMS, COINS = jb.Uniform([0, 0.1, 0.3], [1, 0.9, 0.5]), jb.Bernoulli([0.9, 0.6])
 NAMES = ["pulls", "total", "mean", "variance"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "policy",
     [
@@ -38,6 +39,7 @@ def test_observed_values_are_those_of_the_trace(policy):
     assert result.observed["pulls"].dtype == np.int64 and plain.observed == {}
 
 
+@pytest.mark.slow
 def test_functions_of_a_run_on_a_grid_and_under_jit():
     policy, observe = (
         jb.EpsilonGreedy([0.2, 1]),

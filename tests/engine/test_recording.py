@@ -87,6 +87,7 @@ def test_refusals(policy, horizon, error, message):
         jb.record_indices(policy, ARMS, horizon=horizon)
 
 
+@pytest.mark.slow
 def test_a_bounded_model_on_two_point_rewards_has_the_bernoulli_interval():
     arms = jb.Discrete([-1, 3], [[0.3, 0.7], [0.6, 0.4], [0.5, 0.5]])
     seen = jb.record_indices(jb.KLUCB(jb.models.Bounded(-1, 3)), arms, horizon=200)

@@ -47,6 +47,7 @@ def test_difference_is_paired():
         one.difference(jb.simulate(jb.UCB(), COINS, horizon=501, runs=200))
 
 
+@pytest.mark.slow_after_first
 @pytest.mark.parametrize(
     "policy, arms, method",
     [
@@ -103,6 +104,7 @@ def test_new_values_do_not_recompile(caplog):
         assert "Compiling" in caplog.text
 
 
+@pytest.mark.every_jax
 def test_inside_jit_and_vmap():
     @jax.jit
     @jax.vmap

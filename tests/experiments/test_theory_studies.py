@@ -31,6 +31,7 @@ def study(tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_linear_regret(study):
     numbers = study("linear_regret")
     equal, greedy, epsilon = (numbers[name] for name in ("RoundRobin", "Greedy", "EpsilonGreedy"))
@@ -42,6 +43,7 @@ def test_linear_regret(study):
         )
 
 
+@pytest.mark.slow
 def test_explore_first(study):
     numbers = study("explore_first")
     length, worst, known = numbers["length"], numbers["worst_case"], numbers["known_gap"]
@@ -71,6 +73,7 @@ def test_one_run(study):
     assert np.all(numbers["KLUCB"]["pulls"][1:] < numbers["UCB"]["pulls"][1:])
 
 
+@pytest.mark.slow
 def test_regret_bounds(study):
     numbers = study("regret_bounds")
     cases = [numbers[name] for name in ("SuccessiveElimination", "UCB", 'KLUCB, "proved"')]
@@ -81,6 +84,7 @@ def test_regret_bounds(study):
     assert 0.7 < numbers['KLUCB, "log"']["pulls"][-1] / numbers["log_t_over_klinf"][-1] < 1.1
 
 
+@pytest.mark.slow
 def test_concentration(study):
     numbers = study("concentration")
     hoeffding, clean, sanov = numbers["hoeffding"], numbers["clean_event"], numbers["sanov"]
@@ -107,6 +111,7 @@ def test_concentration(study):
         assert numbers["anytime"][model]["largest"] > 1
 
 
+@pytest.mark.slow
 def test_change_of_measure(study):
     numbers = study("change_of_measure")
     identity, processing = numbers["decomposition"], numbers["data_processing"]
@@ -119,6 +124,7 @@ def test_change_of_measure(study):
     assert variational["best_noisy"] < variational["kl"]
 
 
+@pytest.mark.slow
 def test_heavy_tails(study):
     numbers = study("heavy_tails")
     laws, runs = numbers["close_laws"], numbers["rare_rewards"]
@@ -136,6 +142,7 @@ def assert_clearly_falling(*cases):
         assert worse["regret"] - better["regret"] > STANDARD_ERRORS * error
 
 
+@pytest.mark.slow
 def test_applications(study):
     numbers = study("applications")
     for name, best in [
@@ -146,6 +153,7 @@ def test_applications(study):
         assert_clearly_falling(*(numbers[name][policy] for policy in ("UCB", "KLUCB", best)))
 
 
+@pytest.mark.slow
 def test_papers(study, tmp_path):
     rows = {row["quantity"]: row for paper in study("papers").values() for row in paper}
     assert len(rows) == 42

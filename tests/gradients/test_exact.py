@@ -33,6 +33,7 @@ def by_recursion(choice, p, horizon):
     return remaining(((0, 0),) * len(p), horizon)
 
 
+@pytest.mark.slow_after_first
 @pytest.mark.parametrize("row", reference("exact"), ids=lambda row: row["policy"])
 def test_matches_the_reference(row):
     policy = getattr(jb, row["policy"])(**row["arguments"])

@@ -40,6 +40,7 @@ def value_and_slopes(policy, means, horizon):
     return jax.value_and_grad(regret)((policy, jb.Bernoulli(means)))
 
 
+@pytest.mark.slow_after_first
 @pytest.mark.parametrize(
     ("policy", "index"),
     [(jb.UCB(), ucb), (jb.MOSS(), moss), (jb.UCBV(), ucbv), (jb.KLUCB(), klucb)],

@@ -38,6 +38,7 @@ SMOOTH = {
 }
 
 
+@pytest.mark.slow_after_first
 @pytest.mark.parametrize("name", SMOOTH)
 def test_it_is_the_curvature_of_the_values(name):
     with jax.enable_x64():
@@ -46,6 +47,7 @@ def test_it_is_the_curvature_of_the_values(name):
     assert found == pytest.approx(np.diff(values, 2)[0] / 1e-6, rel=1e-3)
 
 
+@pytest.mark.slow
 def test_known_curvatures():
     assert twice(log_gamma_function)(0.3) == pytest.approx(special.polygamma(1, 0.3), rel=1e-5)
     assert jax.jit(twice(chance))(3.0) == pytest.approx(-4 / 5**3, rel=1e-3)  # of a / (a + 2)

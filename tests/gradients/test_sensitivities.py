@@ -14,6 +14,7 @@ COINS = jb.Bernoulli([0.6, 0.4])
 SIZE = {"horizon": 40, "runs": 100_000}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ROWS)
 def test_matches_the_exact_gradients(name):
     row = ROWS[name]
@@ -27,6 +28,7 @@ def test_matches_the_exact_gradients(name):
         assert stderr <= (0.04 if name == "SoftElim" else 0.05)
 
 
+@pytest.mark.slow
 def test_two_standard_errors_cover_95_times_in_100():
     """Each of 500 equal instances has its own luck, as if under another key."""
     copies, row = 500, ROWS["SoftElim"]
@@ -73,6 +75,7 @@ def test_the_paired_estimator_is_the_slope_between_two_values():
     assert by_theta == pytest.approx(slopes[0], rel=1e-4)
 
 
+@pytest.mark.slow
 def test_paired_slopes_on_a_grid_at_an_edge_and_across_a_tie():
     """Equal shares lose 5 × the gap in 10 rounds, whatever the noise."""
     options = {"horizon": 10, "runs": 2, "estimator": "paired"}
@@ -87,6 +90,7 @@ def test_paired_slopes_on_a_grid_at_an_edge_and_across_a_tie():
         jb.expected_regret(jb.UCB(), COINS, horizon=10, estimator="score")
 
 
+@pytest.mark.slow
 def test_thompsons_prior():
     inputs = (jb.Thompson(), COINS)
     found = jb.sensitivity(*inputs, **SIZE)
@@ -96,6 +100,7 @@ def test_thompsons_prior():
     assert STANDARD_ERRORS * stderr[0] < exact.prior[0]  # so a zero would be told apart
 
 
+@pytest.mark.slow
 def test_a_moving_support_and_a_whole_number():
     """On Uniform(0, 2) and Uniform(0, 1), n = 1 picks wrongly 1 time in 4, and n = 2, 7 in 48."""
     policy, arms = jb.ExploreThenCommit(1), jb.Uniform(0, [2, 1])

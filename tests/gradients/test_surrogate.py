@@ -38,6 +38,7 @@ class Die(jb.Policy):
         return key, (jax.random.uniform(draw) < self.chance).astype(int)
 
 
+@pytest.mark.slow
 def test_a_users_policy_under_jit_and_vmap():
     """Its regret is 10 × chance × gap. An invalid mean gives NaN, and spoils only itself."""
 

@@ -9,6 +9,7 @@ from tests.support import assert_within_error
 EITHER_ORDER = jb.Bernoulli([[0.6, 0.4], [0.4, 0.6]])
 
 
+@pytest.mark.slow
 def test_softelim_is_tuned_past_thompson():
     steps = []
     tuned = jb.tune(jb.SoftElim(1), EITHER_ORDER, horizon=200, progress=steps.append)

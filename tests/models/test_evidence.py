@@ -78,6 +78,7 @@ def test_one_parameter_models(model, name):
     np.testing.assert_allclose(evidence(model, samples), np.insert(expected, 1, np.inf), 2e-5)
 
 
+@pytest.mark.slow_after_first
 @pytest.mark.parametrize(
     "model",
     [*(model for model, _ in ONE_PARAMETER), models.Bounded(), models.MomentBound(1, 1)],

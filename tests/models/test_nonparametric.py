@@ -48,6 +48,7 @@ def test_klucb_on_a_moment_bound():
     assert_chooses_the_largest(arm, index)
 
 
+@pytest.mark.slow
 def test_batched_klucb_on_bounded_rewards():
     policy = jb.KLUCB(Bounded(), "proved", batch=0.25)
     arm, t, pulls, weights, x, _ = history(policy, BETAS, bounded=True)
@@ -60,6 +61,7 @@ def test_batched_klucb_on_bounded_rewards():
     assert_chooses_the_largest(arm, plain_klinf.bounded_upper(weights, x, level), starts[:-1])
 
 
+@pytest.mark.slow_after_first
 @pytest.mark.parametrize("bounded", [False, True])
 def test_imed(bounded):
     model, arms = (Bounded(), BETAS) if bounded else (MomentBound(7, 0.7), EASY)

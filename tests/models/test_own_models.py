@@ -74,6 +74,7 @@ def test_lower_ends_in_closed_form(model, kl):
     assert edges[0].tolist() == [0, 0, 0.5, 0, 0]
 
 
+@pytest.mark.slow
 def test_a_model_with_kl_and_a_posterior_works_everywhere():
     arms = jb.Exponential([1, 0.5])
     for kind in (jb.KLUCB, jb.IMED, jb.Thompson):

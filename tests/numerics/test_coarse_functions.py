@@ -21,6 +21,7 @@ def coarse(function):
     return stand_in
 
 
+@pytest.mark.slow_after_first
 @pytest.mark.parametrize("name", ["upper", "klinf"])
 @pytest.mark.parametrize("bounded", [False, True])
 def test_solves_converge_to_what_the_functions_allow(monkeypatch, name, bounded):

@@ -17,6 +17,7 @@ CASES = {
 }
 
 
+@pytest.mark.slow_after_first
 @pytest.mark.parametrize("name", CASES)
 @pytest.mark.parametrize("spread", [False, True])
 def test_entries_are_independent_and_have_their_laws(name, spread):

@@ -63,6 +63,7 @@ def test_its_own_and_its_policys_checks():
         jb.simulate(jb.Allocation(jb.Thompson()), jb.Gaussian([1, 0]), horizon=9)
 
 
+@pytest.mark.slow_after_first
 @pytest.mark.parametrize("feedback", [jb.Feedback(), jb.Feedback(5, 8)], ids=repr)
 def test_weighted_estimates_follow_their_formula(feedback):
     policy, arms = jb.Allocation(jb.Boltzmann(0.3), 6, 0.05), jb.Gaussian([100.5, 100, 99])

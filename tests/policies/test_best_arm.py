@@ -27,6 +27,7 @@ def kept(policy, arms, horizon, runs, **options):
     return np.asarray(result.observed["kept"][:, -1]), result
 
 
+@pytest.mark.slow_after_first
 @pytest.mark.parametrize("name", ["Bernoulli", "Exponential"])
 def test_track_and_stop_follows_the_best_weights(name):
     model, arms = MODELS.get(name, (models.Bernoulli(), COINS))
@@ -90,6 +91,7 @@ def plain_phases(policy, arms, rewards, n_arms):
     return active
 
 
+@pytest.mark.slow_after_first
 @pytest.mark.parametrize("policy", PHASED, ids=repr)
 def test_phases_pull_and_drop_the_same_arms(policy):
     arms = jb.Gaussian([0, 0.1, 0.2, 0.3, 0.4])
@@ -105,6 +107,7 @@ def test_the_phases_of_successive_rejects_are_exact_at_any_budget(horizon):
     assert state.memory.phase.quota == -(-(horizon - 3) // 4)
 
 
+@pytest.mark.slow_after_first
 @pytest.mark.parametrize("row", BUDGETS, ids=lambda row: f"{row['policy']}-{row['horizon']}")
 def test_errors_at_a_fixed_budget(row):
     runs = 40_000 if row["horizon"] < 1_000 else 4_096
@@ -114,6 +117,7 @@ def test_errors_at_a_fixed_budget(row):
     assert_within_error(wrong.mean(), error, stderr, np.sqrt(error * (1 - error) / runs))
 
 
+@pytest.mark.slow_after_first
 @pytest.mark.parametrize("policy", PHASED, ids=repr)
 def test_tied_arms_survive_equally_often(policy):
     mask, _ = kept(policy, jb.Bernoulli([1, 1, 1, 1]), 8, 40_000)
@@ -133,6 +137,7 @@ def test_refusals(policy, least):
         jb.Allocation(policy)
 
 
+@pytest.mark.slow_after_first
 @pytest.mark.parametrize(
     "text", ["TrackAndStop", "TopTwo(Gaussian(2), 0.3)", "SuccessiveRejects", "SequentialHalving"]
 )

@@ -79,6 +79,7 @@ def test_every_public_policy_is_covered():
     }
 
 
+@pytest.mark.slow_after_first
 @pytest.mark.parametrize("policy", POLICIES, ids=repr)
 def test_policy_conforms(policy):
     with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):

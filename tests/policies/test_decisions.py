@@ -77,6 +77,7 @@ def assert_drawn_from(probabilities, h, noise=0.0):
         assert_within_error(total, 0, np.sqrt(spread))
 
 
+@pytest.mark.slow_after_first
 @pytest.mark.parametrize("name", INDICES)
 def test_each_choice_has_the_largest_index(name):
     policy, arms, index = INDICES[name]
@@ -137,6 +138,7 @@ def test_epsilon_greedy_has_the_stated_probabilities(policy, epsilon):
     assert_drawn_from(epsilon / 3 + (1 - epsilon) * tied / tied.sum(axis=-1, keepdims=True), h)
 
 
+@pytest.mark.slow_after_first
 @pytest.mark.parametrize(
     "model, arms, prior, posterior",
     [

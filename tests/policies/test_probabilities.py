@@ -39,6 +39,7 @@ def shares(policy, state):
     )
 
 
+@pytest.mark.slow_after_first
 @pytest.mark.parametrize("policy", [p for p in POLICIES + MORE if type(p) is not WinStay], ids=repr)
 def test_probabilities_are_those_of_choose(policy):
     state = jax.jit(state_after_record)(policy, jax.random.key(0))

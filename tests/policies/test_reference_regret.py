@@ -4,6 +4,7 @@ import jaxbandits as jb
 from tests.support import assert_within_error, reference
 
 
+@pytest.mark.slow_after_first
 @pytest.mark.parametrize(
     "row", reference("regret"), ids=lambda row: f"{row['policy']}, {len(row['p'])} arms"
 )

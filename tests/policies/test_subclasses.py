@@ -48,18 +48,15 @@ def outcome(feature, policy):
         return type(refusal)
 
 
-def slow(*policies):
-    return [pytest.param(policy, marks=pytest.mark.slow) for policy in policies]
-
-
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "policy",
     [
         jb.UCB(),
         jb.Thompson(),
-        *slow(jb.KLUCB(), jb.KLUCB(batch=0.5), jb.IMED(), jb.UCBV(), jb.Greedy(), jb.RoundRobin()),
-        *slow(jb.ExploreThenCommit(3), jb.SuccessiveElimination(0.1), jb.EpsilonGreedy()),
-        *slow(jb.SoftElim(0.5), jb.RobustUCB(1, 1)),
+        *(jb.KLUCB(), jb.KLUCB(batch=0.5), jb.IMED(), jb.UCBV(), jb.Greedy(), jb.RoundRobin()),
+        *(jb.ExploreThenCommit(3), jb.SuccessiveElimination(0.1), jb.EpsilonGreedy()),
+        *(jb.SoftElim(0.5), jb.RobustUCB(1, 1)),
     ],
     ids=repr,
 )
@@ -96,6 +93,7 @@ def test_a_subclass_of_klucb_with_a_scale_of_its_own_applies_it_once():
     np.testing.assert_array_equal(mine, built_in)
 
 
+@pytest.mark.slow
 def test_ucbs_powers_are_not_merely_lost_alike():
     assert not any(isinstance(outcome(feature, Plain(jb.UCB())), type) for feature in FEATURES)
     assert isinstance(fitted(bare(jb.UCB()), 0, 9), jb.Rescaled)
@@ -151,6 +149,7 @@ def own_steps(policy, runs, horizon):
     )
 
 
+@pytest.mark.slow_after_first
 @pytest.mark.parametrize(
     "base, arguments, method",
     [
@@ -268,6 +267,7 @@ class ReadsGlobal(jb.IndexPolicy):
         return jnp.arange(2.0) * BONUS["size"] - stats.pulls / 1e3
 
 
+@pytest.mark.slow
 def test_a_changed_global_or_closure_is_never_played_by_the_old_program(monkeypatch):
     for size, pulls in [(1.0, [1, 9]), (-1.0, [9, 1]), (1.0, [1, 9])]:
         monkeypatch.setitem(BONUS, "size", size)

@@ -25,6 +25,7 @@ def test_every_flag_keeps_its_name_and_default():
         assert set(flags) <= set(now[command]), command
 
 
+@pytest.mark.every_jax
 @pytest.mark.parametrize("name", PROMISES["pulls"])
 def test_a_key_gives_the_runs_that_it_gave(name):
     same = (record.pulls(name) == np.array(PROMISES["pulls"][name])).all(axis=-1)

@@ -59,12 +59,13 @@ def lead_statistic(pulls, wins):
     return 0.5 * np.ptp(wins / pulls) * pulls.min()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "policy, rule, statistic, bar, every, delay",
     [
         (jb.UCB(), ZTest(1.7), z_statistic, 1.7, 1, 0),
         (WinStay(), ZTest(1.7), z_statistic, 1.7, 1, 0),
-        (jb.UCB(), GLR(0.3, offset=-5), glr_statistic, -5, 7, 11),
+        (jb.UCB(), GLR(0.3, offset=-3.5), glr_statistic, -3.5, 7, 11),
         (jb.ExploreThenCommit(20), ProbabilityBest(0.9), chance_best, 0.9, 30, 0),
         (jb.UCB(), Lead(0.5, bar=4.01), lead_statistic, 4.01, 1, [4, 4, 4]),
     ],
@@ -148,6 +149,7 @@ def test_the_proved_threshold_errs_at_most_delta(model, null, apart):
     assert found.stopped.mean() > 0.9 and found.correct.all()
 
 
+@pytest.mark.slow
 def test_grids_of_rules_meet_the_same_luck_also_under_jit():
     def stopped_at(z):
         return jb.simulate(jb.UCB(), ARMS, stop=ZTest(z), **SIZE).stopped_at
@@ -188,6 +190,7 @@ def test_at_the_horizon_a_committed_arm_is_recommended_whatever_its_mean():
     assert (found.recommended != found.observed["mean"][:, -1].argmax(-1)).any()
 
 
+@pytest.mark.slow
 def test_a_calibrated_rule_meets_its_rate_on_fresh_runs():
     null, runs = jb.Bernoulli([[0.3] * 3, [0.6] * 3]), 8000
     options = {"horizon": 600, "runs": runs, "feedback": jb.Feedback(60, 10)}

@@ -6,13 +6,11 @@ import jaxbandits as jb
 from jaxbandits.plots.sweeps import overview
 from tests.support import ROOT
 
-EXAMPLES = [
-    pytest.param(file, id=file.stem, marks=[pytest.mark.slow] * ("heavy" in file.stem))
-    for file in sorted((ROOT / "experiments" / "sweeps").glob("*.toml"))
-]
+EXAMPLES = sorted((ROOT / "experiments" / "sweeps").glob("*.toml"))
 
 
-@pytest.mark.parametrize("file", EXAMPLES)
+@pytest.mark.slow_after_first
+@pytest.mark.parametrize("file", EXAMPLES, ids=lambda file: file.stem)
 def test_example(file):
     results = jb.sweep(file, horizon=30, runs=2, tile_width=1)
     assert (results["pulls"].sum("arm") == 30).all()

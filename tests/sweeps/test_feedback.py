@@ -18,6 +18,7 @@ def simulated(policy, **options):
     return jb.simulate(policy, ARMS, horizon=60, runs=32, **options)
 
 
+@pytest.mark.slow
 def test_each_schedule_meets_the_rewards_of_simulate(file, tmp_path):
     file.write_text(file.read_text() + "[feedback]\nevery = [1, 5]\ndelay = [0, 3]\n")
     results = jb.sweep(file, tmp_path / "out", **SETTINGS)
@@ -31,6 +32,7 @@ def test_each_schedule_meets_the_rewards_of_simulate(file, tmp_path):
         jb.sweep(file, tmp_path / "out", **SETTINGS, feedback=jb.Feedback(every=5))
 
 
+@pytest.mark.slow_after_first
 @pytest.mark.parametrize(
     "feedback, regret",
     [
@@ -69,6 +71,7 @@ def test_a_sweep_without_feedback_does_not_mention_it(unbroken):
     assert "feedback" not in json.loads(unbroken.attrs["specification"])
 
 
+@pytest.mark.slow_after_first
 @pytest.mark.parametrize("power", [1, [0.5, 1]])
 def test_allocation(power):
     table = {"name": "Allocation", "policy": "EpsilonGreedy", "floor": 0.1, "power": power}

@@ -60,6 +60,7 @@ def test_it_resumes(tmp_path):
     assert results["done"].all()
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:the sweep began on")
 @pytest.mark.parametrize(("name", "runs"), [("own", 8), ("own", 40), ("begun", 40)])
 def test_a_users_class_is_checked_by_replay_once(name, runs, tmp_path, monkeypatch):

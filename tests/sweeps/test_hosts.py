@@ -35,6 +35,7 @@ print(sum(played), file=sys.stderr)
 """
 
 
+@pytest.mark.slow
 def test_several_devices(unbroken, file, tmp_path):
     process = start_python("-c", ON_THREE_DEVICES, file, tmp_path / "out", JAX_NUM_CPU_DEVICES="3")
     status, errors = finish(process)
@@ -43,6 +44,7 @@ def test_several_devices(unbroken, file, tmp_path):
     xr.testing.assert_identical(jb.load(tmp_path / "out"), unbroken)
 
 
+@pytest.mark.slow
 def test_two_processes(unbroken, file, tmp_path):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

@@ -32,6 +32,7 @@ def test_it_equals_simulate_through_interruption_and_more_runs(tmp_path):
         jb.sweep(SETTINGS, tmp_path)
 
 
+@pytest.mark.slow
 def test_functions_their_padding_and_their_code(tmp_path, monkeypatch):
     def sweep(scale):
         observe = {

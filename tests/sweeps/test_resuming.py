@@ -38,6 +38,7 @@ def one_thread(monkeypatch):
     monkeypatch.setattr(executor, "cores", lambda: 1)
 
 
+@pytest.mark.slow_after_first
 @pytest.mark.parametrize(
     "moment", ["during:grid", "during:block", "after:block", "during:results", "after:results"]
 )
@@ -76,6 +77,7 @@ class Dice(jb.Policy):
         return state, jax.random.randint(key, (), 0, 2)
 
 
+@pytest.mark.slow_after_first
 @pytest.mark.parametrize(
     "settings",
     [

@@ -10,6 +10,7 @@ ARMS = jb.Bernoulli([[0.8, 0.4], [0.5, 0.6]])
 SETTINGS = {"horizon": 60, "arms": ARMS, "policies": ["UCB"]}
 
 
+@pytest.mark.slow
 def test_a_rule_s_numbers_are_axes_and_more_runs_resume(file, tmp_path):
     file.write_text(file.read_text() + '[stop]\nname = "ztest"\nz = [1.5, 3]\n')
     jb.sweep(file, tmp_path / "out", runs=20, **SETTINGS)

@@ -6,6 +6,7 @@ import jaxbandits as jb
 from tests import plain_klinf
 
 
+@pytest.mark.slow
 def test_heavy_tailed_intervals_miss_no_more_often_than_stated():
     # Pareto(1.8) has no variance. Its mean is 2.25, and the bound is its exact moment of order 1.5.
     samples = 1 + np.random.default_rng(0).pareto(1.8, (200, 100))

@@ -54,6 +54,7 @@ EPSILONS = each([0.1, 0.3, 0.7, 1, 2])
 MODELS = [(unit, Bounded), (heavy, lambda: MomentBound(1, EPSILONS))]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("double", [False, True])
 @pytest.mark.parametrize("bounded", [False, True])
 def test_reference_rows(bounded, double):
@@ -199,6 +200,7 @@ def test_ends_of_the_range():
         np.testing.assert_allclose(index, [0.3, 1, 1, 1], atol=3e-6)
 
 
+@pytest.mark.slow_after_first
 @pytest.mark.parametrize(
     ("draw", "make", "function"),
     [(*MODELS[0], jb.klinf), (*MODELS[1], jb.klinf), (*MODELS[1], jb.klinf_upper)],
@@ -254,6 +256,7 @@ def test_one_parameter_models():
     assert jb.klinf([1], 2, jb.models.Exponential()) == pytest.approx(np.log(2) - 0.5)
 
 
+@pytest.mark.slow
 def test_published_lower_bounds():
     arms = jb.GeneralizedPareto(
         [[-1, -1], [2.17, -1]], [[2, 1], [3.7, 2]], [[0.2, 0.2], [0.5, 0.71]]
@@ -314,7 +317,9 @@ def test_nearby_lengths_share_a_program_and_keep_their_values(caplog):
     solved(70)
     with jax.log_compiles():
         found = {length: solved(length) for length in (65, 99, 128)}
-    assert not caplog.records
+        assert "_solve_all" not in caplog.text
+        solved(300)
+        assert "_solve_all" in caplog.text
     for length, (value, upper) in found.items():
         coin = [30 / length, 1 - 30 / length]
         assert value == pytest.approx(stats.entropy(coin, [0.9, 0.1]), rel=1e-5)
