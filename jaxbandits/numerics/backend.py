@@ -51,6 +51,11 @@ def fence(value: Array) -> Array:
     return jnp.sum(jnp.where(first, value[None], 0), axis=0, dtype=value.dtype)
 
 
+def barrier(value: Array) -> Array:
+    """A `fence` that holds on accelerators too, where it costs a kernel and its traffic."""
+    return fence(value) if target() in ("cpu", KERNEL) else lax.optimization_barrier(value)
+
+
 def simd_sum(terms: Array) -> Array:
     """Along the last axis. XLA's CPU code adds a short one entry by entry, so fold it first."""
     length = terms.shape[-1]

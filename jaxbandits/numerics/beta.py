@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from .backend import fence
+from .backend import barrier, fence
 from .elementary import expm1, is_single, log1p, polynomial
 
 _BINET = (1 / 12, 1 / 30, 53 / 210, 195 / 371, 22999 / 22737)  # Stieltjes' continued fraction
@@ -39,7 +39,7 @@ def upper_rank(a: Array, b: Array, tail: Array) -> Array:
         miss = fence(a * log1p(excess * by_a) - b * u + height)
         miss = fence(miss + jnp.log(a * by_n * b * slope**2 / (2 * np.pi)) / 2)
         bend = 1 - (excess + y) * slope
-        return fence(u + miss * x * slope / jnp.maximum(1 + miss * bend / 2, 0.5))
+        return barrier(u + miss * x * slope / jnp.maximum(1 + miss * bend / 2, 0.5))
 
     z = jnp.sqrt(jnp.maximum(2 * level - jnp.log(4 * np.pi * level), 0))  # a normal's quantile
     start = lax.stop_gradient(fence(z * jnp.sqrt(a * by_n * by_b) + z**2 * by_b / 2.5))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from .backend import fence, on_cpu, simd_sum
+from .backend import barrier, fence, on_cpu, simd_sum
 from .tally import Sum, Tally
 
 
@@ -76,8 +76,7 @@ class Histogram(NamedTuple):
         corner, terms = (jnp.asarray(arm, jnp.int32), jnp.int32(0), place), terms[None]
         old = Sum(*(lax.dynamic_slice(part, corner, terms.shape) for part in self.sums))
         # Both parts are read before either is written, or XLA would copy the whole table.
-        new = jnp.concatenate(old.add(terms))
-        new = fence(new) if on_cpu() else lax.optimization_barrier(new)
+        new = barrier(jnp.concatenate(old.add(terms)))
         value, residue = self.sums
         return Sum(
             lax.dynamic_update_slice(value, new[:1], corner),
