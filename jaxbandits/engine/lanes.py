@@ -24,6 +24,7 @@ from .indexing import by_mask, rewritten
 
 _COMBINE = {"sum": lax.add, "prod": lax.mul, "max": lax.max, "min": lax.min, "or": lax.bitwise_or}
 _UNROLLED, _PIECE = 16, 10
+_WIDE, _HEAVY, _SHED = 4096, 256, 8  # lanes, and words of each, from which a loop keeps 1 lane in 8
 _LIBRARY_REDUCTION = 4096  # XLA hands a reduction of this many entries to a library
 _FIT_ONE_KERNEL = ELEMENTWISE | frozenset(
     "iota copy broadcast_in_dim reshape squeeze transpose pad concatenate slice "  # noqa: SIM905
@@ -211,7 +212,9 @@ def _branch(equation: Any, inputs: list[Any], width: int) -> list[Any]:
     return lax.switch(inputs[0], [partial(taken, each) for each in equation.params["branches"]])
 
 
-def _loop(equation: Any, inputs: list[Any], batched: list[bool], width: int) -> list[Any]:
+def _loop(
+    equation: Any, inputs: list[Any], batched: list[bool], width: int, shed: bool = True
+) -> list[Any]:
     """A `while` that goes on until every lane has stopped, and freezes those that have."""
     test_inputs, body_inputs, carry = _loop_parts(equation, inputs)
     flags = _loop_flags(equation, batched)
@@ -239,7 +242,34 @@ def _loop(equation: Any, inputs: list[Any], batched: list[bool], width: int) -> 
             for new, old, aval, flag in zip(after, carry, avals, flags, strict=True)
         ]
 
-    return lax.while_loop(lambda carry: jnp.any(going(carry)), body, widened(carry))
+    if not (shed and _sheds_lanes(equation, batched, width)):
+        return lax.while_loop(lambda carry: jnp.any(going(carry)), body, widened(carry))
+
+    def unfinished(carry: list[Any]) -> Any:
+        return going(carry).reshape(-1, width).any(axis=0)
+
+    few = width // _SHED
+    carry = lax.while_loop(lambda carry: unfinished(carry).sum() > few, body, widened(carry))
+    (lanes,) = jnp.nonzero(unfinished(carry), size=few)  # spare places repeat lane 0
+    batched = batched[: -len(carry)] + flags
+    parts = zip(test_inputs + body_inputs + carry, batched, strict=True)
+    ends = _loop(equation, [x[..., lanes] if flag else x for x, flag in parts], batched, few, False)
+    return [whole.at[..., lanes].set(end) for whole, end in zip(carry, ends, strict=True)]
+
+
+def _sheds_lanes(equation: Any, batched: list[bool], width: int) -> bool:
+    """Whether the last lanes to stop should go on alone, to spare an accelerator's memory traffic.
+
+    A dual's step reads all its bins. Most warm solves take one, but a tile's slowest takes six.
+    """
+    test, body, _ = _loop_parts(equation, list(zip(equation.invars, batched, strict=True)))
+    if on_cpu() or width < _WIDE or sum(x.aval.size for x, flag in body if flag) < _HEAVY:
+        return False
+    flags = [flag for _, flag in test] + _loop_flags(equation, batched)
+    innermost = not any(
+        each.primitive.name == "while" for each in equation.params["body_jaxpr"].eqns
+    )
+    return innermost and reached_outputs(equation.params["cond_jaxpr"].jaxpr, flags)[0]
 
 
 def _loop_parts(equation: Any, items: list[Any]) -> tuple[list[Any], list[Any], list[Any]]:

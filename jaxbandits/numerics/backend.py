@@ -66,17 +66,31 @@ def simd_sum(terms: Array) -> Array:
     return jnp.sum(terms, axis=-1)
 
 
-def entry_by_entry(sampler: Callable[[Array, Any], Any]) -> Callable[[Array, Any], Any]:
-    """In the kernel, give each arm's draw a loop of its own, so that a rejection repeats one."""
+def entry_by_entry(sampler: Callable[..., Any]) -> Callable[..., Any]:
+    """In the kernel, draw for one arm at a time, which shortens rejections and spares registers.
+
+    The sampler takes its parameters and then a stream.
+    """
 
     @functools.wraps(sampler)
-    def sample(parameter: Array, stream: Any) -> Any:
+    def sample(*arguments: Any) -> Any:
+        *parameters, stream = arguments
         alone = jnp.ndim(stream.position) == jnp.ndim(stream.key[0]) == 0
-        if target() != KERNEL or not alone or not jnp.shape(stream.cell) == parameter.shape != ():
-            return sampler(parameter, stream)
-        one, entries = jax.jit(sampler), zip(parameter, stream.cell, strict=True)
-        drawn = (one(value, dataclasses.replace(stream, cell=cell)) for value, cell in entries)
-        return jax.tree.map(lambda *each: jnp.stack(each), *drawn)
+        shapes = {jnp.shape(each) for each in (*parameters, stream.cell)}
+        if target() != KERNEL or not alone or len(shapes) > 1 or jnp.ndim(stream.cell) != 1:
+            return sampler(*arguments)
+        entries = jnp.arange(len(stream.cell), dtype=jnp.int32)
+
+        def draw(entry: Array) -> Any:
+            own = dataclasses.replace(stream, cell=stream.cell[entry])
+            return sampler(*(each[entry] for each in parameters), own)
+
+        def keep(entry: Array, drawn: Any) -> Any:
+            return jax.tree.map(functools.partial(jnp.where, entries == entry), draw(entry), drawn)
+
+        like = jax.eval_shape(draw, entries[0])
+        blank = jax.tree.map(lambda each: jnp.zeros(len(entries), each.dtype), like)
+        return lax.fori_loop(0, len(entries), keep, blank)
 
     return sample
 

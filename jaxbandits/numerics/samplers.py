@@ -80,6 +80,7 @@ def log_of_gamma(shape: Array, stream: Stream) -> Array:
     return jnp.log(scale) + exponent
 
 
+@entry_by_entry
 def logit_of_beta(a: Array, b: Array, stream: Stream) -> Array:
     """log(X / (1 - X)) for X ~ Beta(a, b)."""
     first, second = stream.split()

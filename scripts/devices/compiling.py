@@ -25,7 +25,7 @@ from .cases import cases
 
 HERE = Path(__file__).parent
 LIMITS = HERE / "limits.json"
-QUICK = ("UCB", "KLUCB", "Thompson", "KLUCB(MomentBound), 2 arms")
+QUICK = ("UCB", "KLUCB", "Thompson", "UCB on Gaussian", "KLUCB(MomentBound), 2 arms")
 _COUNTS = ("kernels", "bytes", "inner_kernels", "inner_bytes", "spill_bytes", "memory_accesses")
 _COLUMNS = (
     "policy",

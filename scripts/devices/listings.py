@@ -102,7 +102,7 @@ def of_ptx(ptx: str, report: str) -> dict[str, Any]:
     ]
     return {
         "registers": int(re.findall(r"Used (\d+) registers", report)[0]),
-        "spill_bytes": sum(map(int, re.findall(r"(\d+) bytes spill", report))),
+        "spill_bytes": sum(map(int, re.findall(r"(\d+) bytes spill", report)[:2])),
         "instructions": len(code),
         "memory_accesses": sum(bool(re.match(r"(@\S+\s+)?(ld|st)\.", line)) for line in code),
     }

@@ -8,6 +8,7 @@ import jaxbandits as jb
 from jaxbandits.engine.collecting import collect
 from jaxbandits.engine.lanes import across_lanes, one_kernel
 from jaxbandits.gradients import estimators, scores
+from jaxbandits.numerics import backend
 from tests.engine import programs
 
 FUNCTIONS = {
@@ -47,6 +48,26 @@ def test_across_lanes_is_vmap(name):
     found = jax.jit(lambda lanes: one_kernel(across_lanes(function), lanes))(lanes)
     expected = jax.jit(jax.vmap(function))(lanes)
     jax.tree.map(lambda *pair: np.testing.assert_allclose(*pair, 1e-5, 1e-5), found, expected)
+
+
+@pytest.mark.every_jax
+@pytest.mark.parametrize("slow_share", [0, 0.05, 0.6])
+def test_on_a_gpu_the_last_lanes_to_stop_go_on_alone(slow_share):
+    random = np.random.default_rng(0)
+    tables = random.integers(0, 9, (4096, 2, 128), np.int32)
+    steps = np.where(
+        random.random((4096, 2)) < slow_share, random.integers(0, 9, (4096, 2)), 1
+    ).astype(np.int32)
+
+    def summed(table, steps):
+        return lax.while_loop(
+            lambda c: c[0] < steps, lambda c: (c[0] + 1, c[1] + table.sum()), (0, 0)
+        )[1]
+
+    with backend.compiling_for("gpu"):
+        batched = jax.jit(across_lanes(lambda lane: jax.vmap(summed)(*lane)))
+        assert "2x128x512x" in batched.lower((tables, steps)).as_text()
+        np.testing.assert_array_equal(batched((tables, steps)), steps * tables.sum(axis=-1))
 
 
 def test_one_kernel_survives_dead_inputs_and_large_reductions():

@@ -80,6 +80,12 @@ def _exact_quotient(total: Any, count: Any) -> Any:
     return mlir_math.fma(mlir_math.fma(arith.negf(rough), count, total), reciprocal, rough)
 
 
+def _select(which: Any, first: Any, *others: Any) -> Any:
+    for number, other in enumerate(others, 1):
+        first = lax.select(which if which.dtype == jnp.bool_ else which == number, other, first)
+    return first
+
+
 RULES: dict[str, Callable[..., Any]] = {
     "exact_quotient": _emitted(_exact_quotient),
     "_top_word": _emitted(lambda a, b: arith.mului_extended(a, b)[1]),
@@ -94,5 +100,6 @@ RULES: dict[str, Callable[..., Any]] = {
     "cbrt": _emitted(mlir_math.cbrt),
     "pow": lambda x, y: _emitted(mlir_math.powf)(x, jnp.asarray(y, x.dtype)),
     "is_finite": lambda x: jnp.abs(x) < jnp.inf,
+    "select_n": _select,
     "add_any": lax.add,
 }
