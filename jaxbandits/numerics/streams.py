@@ -16,6 +16,7 @@ from jax.scipy.special import ndtri
 from jax.typing import ArrayLike
 
 from . import counts, samplers
+from .backend import barrier, on_cpu
 
 Words = tuple[Array, Array]
 
@@ -112,7 +113,9 @@ class Stream:
     def normal(self) -> Array:
         """A standard normal, with both tails out to nine standard deviations."""
         high, low = self.bits()
-        return jnp.where(low & 1 == 0, 1.0, -1.0) * ndtri(_unit(high, low) / 2)
+        draws = jnp.where(low & 1 == 0, 1.0, -1.0) * ndtri(_unit(high, low) / 2)
+        # XLA's GPU compiler would copy the long quantile into each comparison of two arms' draws.
+        return draws if on_cpu() or not draws.ndim else barrier(draws)
 
     def integer(self, count: Array | int) -> Array:
         """Uniform on 0, ..., count - 1: the top word of 64 random bits times `count`."""
