@@ -13,8 +13,8 @@ from ..engine.executor import Block, Task, execute
 from ..engine.job import Job
 from ..engine.progress import Progress
 from ..engine.simulation import require_valid_arms, warn_of_failures
+from ..files.groups import InstanceGroup
 from ..files.rescaling import reward_range
-from ..files.tables import InstanceGroup
 from ..numerics.estimates import Estimate, RunningEstimate
 from ..policies.base import Policy
 from ..theory.divergences import lower_bound

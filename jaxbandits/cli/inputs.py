@@ -140,13 +140,14 @@ def arms_options(command: Command) -> Command:
         from ..arms.discrete import Bernoulli
         from ..files.importing import import_classes
         from ..files.names import Names
-        from ..files.tables import read_instances
         from .problem import Problem, numbered
 
         names = Names(import_classes(imports))
         if data is None:
             groups = [numbered(Bernoulli([coins]) if coins else names.parse(arms, Arms))]
         else:
+            from ..files.tables import read_instances
+
             groups = read_instances(data, **table)
         return command(problem=Problem(groups, minimize, names), **rest)
 

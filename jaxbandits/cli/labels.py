@@ -8,7 +8,7 @@ import numpy as np
 from ..arms.base import Arms
 from ..arms.concatenation import Concatenation
 from ..arms.negation import Negated
-from ..files.tables import InstanceGroup
+from ..files.groups import InstanceGroup
 from ..parameters import by_path, leaf_batch, leaf_specs
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from ..arms.base import Arms
 from ..arms.negation import pivot_for
 from ..engine.feedback import Feedback
-from ..files.tables import InstanceGroup
+from ..files.groups import InstanceGroup
 from .table import counted
 
 _ARMS_LISTED = 12

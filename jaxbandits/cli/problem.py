@@ -10,9 +10,9 @@ import numpy as np
 
 from ..arms.base import Arms
 from ..arms.negation import minimized
+from ..files.groups import InstanceGroup
 from ..files.names import Names
 from ..files.rescaling import fitted, reward_range
-from ..files.tables import InstanceGroup
 from ..parameters import batch_shape, leaf_specs
 from ..policies.base import Policy
 from ..stopping.base import Rule

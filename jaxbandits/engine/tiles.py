@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -42,16 +43,15 @@ class Tiling(NamedTuple):
     def mapped(self, function: Callable[[Any], Any], lanes: Any) -> Any:
         """Call a one-run function on each lane: the leading axis of `lanes`."""
 
-        def on_tile(tile: Any) -> Any:
-            batched = _alone(function) if self.width == 1 else across_lanes(function)
-            return one_kernel(batched, tile) if backend.on_cpu() else batched(tile)
+        on_tile = _alone(function) if self.width == 1 else across_lanes(function)
 
-        def on_device(lanes: Any) -> Any:
+        def on_tiles(lanes: Any) -> Any:
             if self.tiles == 1:
                 return on_tile(lanes)
             tiles = jax.tree.map(lambda x: x.reshape(-1, self.width, *x.shape[1:]), lanes)
             return jax.tree.map(lambda x: lax.collapse(x, 0, 2), lax.map(on_tile, tiles))
 
+        on_device = partial(one_kernel, on_tiles) if backend.on_cpu() else on_tiles
         return self.on_each_device(on_device, lanes)
 
     def on_each_device(self, function: Callable[[Any], Any], lanes: Any) -> Any:
@@ -90,7 +90,7 @@ def choose_tiling(
         width = _rounded_up(share / math.ceil(share / max(widest, 1)))
     devices = devices[: math.ceil(job.size / width)]
     worthwhile = _CALL_WORK / (width * (found.widest + 8) * min(job.horizon, 2**20))
-    available = job.size / (8 * width * len(devices) * processes)
+    available = job.size / (16 * width * len(devices) * processes)
     room = min(_TILE_BYTES / (8 * width * lane_bytes), 4096 / width)
     return Tiling(width, _power_of_two(min(worthwhile, available, room)), slots, devices)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..policies.base import Policy
 from ..policies.wrapper import Rescaled
-from .tables import InstanceGroup
+from .groups import InstanceGroup
 
 
 def reward_range(groups: Iterable[InstanceGroup]) -> tuple[float, float]:

@@ -6,7 +6,7 @@ import unicodedata
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from ..arms.base import Arms
 from ..arms.discrete import Bernoulli
 from ..arms.empirical import Empirical
 from .delimited import Column, read_columns
+from .groups import InstanceGroup
 from .numerals import read_numbers
 from .sources import read_lines
 from .totals import totals, wide_totals
@@ -24,17 +25,6 @@ Rows = dict[str, dict[str, list[int]]]
 _ALIKE = str.maketrans("‘’“”‐–—−", "''\"\"----", "\u200c\u200d\ufe0f")
 _TOTAL = re.compile(r"((grand )?totals?|sum):?", re.IGNORECASE)
 _IF_REAL = "delete it and any like it, or give --no-totals if it is real"
-
-
-class InstanceGroup(NamedTuple):
-    """The instances of a table that have the same number of arms."""
-
-    arms: Arms  # batch (n,)
-    numbers: np.ndarray  # [n]: each instance's position among all the table's instances
-    names: tuple[str, ...]  # [n]; a table with no instance column has one instance, named ""
-    arm_names: tuple[tuple[str, ...], ...]  # [n][K]
-    rows: int = 0  # of the table
-    missing: int = 0  # the values that were missing from those rows
 
 
 def read_instances(

@@ -16,8 +16,9 @@ from ..arms.concatenation import concatenate
 from ..arms.discrete import Bernoulli
 from ..arms.empirical import Empirical
 from ..arms.family import Family
+from ..files.groups import InstanceGroup
 from ..files.names import Names
-from ..files.tables import InstanceGroup, read_instances
+from ..files.tables import read_instances
 from ..numerics import programs
 from ..numerics.streams import Stream, Words, key_words, threefry, word
 from ..parameters import NON_NEGATIVE, Constraint, as_count
