@@ -30,6 +30,7 @@ def test_a_harm_too_rare_for_float32_gets_a_warning():
         minimized([jb.Bernoulli([1e-7, 2e-7])])
 
 
+@pytest.mark.slow
 def test_the_laws_of_negated_outcomes():
     [costs] = minimized([jb.Gaussian([1.0, 3.0], 2.0)])
     np.testing.assert_allclose(costs.atoms().mean, [-1, -3], rtol=1e-5)

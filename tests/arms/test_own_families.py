@@ -117,6 +117,7 @@ def test_a_density_gives_scores_once_it_says_what_moves_the_support():
         Silent([0.5], 1).scored_paths()
 
 
+@pytest.mark.slow
 @pytest.mark.every_jax
 def test_quantiles_give_moments_and_their_gradients():
     p, orders = np.array([1e-3, 0.1, 1]), np.array([[1], [2]])
@@ -135,6 +136,7 @@ def test_quantiles_give_moments_and_their_gradients():
         jb.moment(Tail([1.5, 2, 2.1]), 2)
 
 
+@pytest.mark.slow
 def test_quantiles_that_jump_give_the_lower_bound():
     class Wrong(Coin):
         def quantile(self, u):

@@ -39,6 +39,7 @@ def test_sensitivity_names_each_arm_and_averages_over_instances(tmp_path):
     assert (tmp_path / "out" / "sensitivity.png").stat().st_size > 0
 
 
+@pytest.mark.slow
 def test_sensitivity_to_a_harm_is_by_the_harms_own_rate(tmp_path):
     options = ["--means", "0.4,0.6", "--minimize", "--policy", "SoftElim(0.6)", "--horizon", "40"]
     _, (_, *rows) = invoke(tmp_path, "sensitivity", *options, "--runs", "1e5")

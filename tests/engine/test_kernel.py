@@ -55,6 +55,7 @@ def test_it_plays_the_xla_engines_runs(policy):
     assert_engines_agree(policy, ARMS, horizon=HORIZON, runs=32, trace=True)
 
 
+@pytest.mark.slow
 def test_grids_families_tables_and_observers():
     parts = [jb.Empirical([np.linspace(0, 1, 200)]), jb.Beta([2], [[2], [3]]), jb.Poisson([0.5])]
     arms = jb.concatenate([*parts, jb.Discrete([[0, 1, 3]], [[0.6, 0.3, 0.1]]), jb.Gaussian([0.4])])

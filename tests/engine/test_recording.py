@@ -51,6 +51,7 @@ def test_an_arm_is_eliminated_in_the_first_pass_in_which_the_tubes_part():
     assert 2 not in seen.arm[dropped:]
 
 
+@pytest.mark.slow
 def test_rescaled_bayes_ucb_has_both_quantiles_in_the_units_of_the_arms():
     arms = jb.Discrete([10, 30], [[0.3, 0.7], [0.6, 0.4], [0.5, 0.5]])
     seen = jb.record_indices(jb.Rescaled(jb.BayesUCB(), 10, 30), arms, horizon=200)

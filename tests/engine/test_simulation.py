@@ -104,6 +104,7 @@ def test_new_values_do_not_recompile(caplog):
         assert "Compiling" in caplog.text
 
 
+@pytest.mark.slow
 @pytest.mark.every_jax
 def test_inside_jit_and_vmap():
     @jax.jit
@@ -197,6 +198,7 @@ def test_ctrl_c_stops_a_call_that_would_take_days():
         signal.signal(signal.SIGINT, previous)
 
 
+@pytest.mark.slow
 def test_global_state_is_untouched():
     script = """
 import sys, jax, numpy as np

@@ -3,6 +3,7 @@ import pytest
 from experiments import trillion_rounds
 
 
+@pytest.mark.slow
 def test_klucb_approaches_the_bound_and_ucb1_does_not(tmp_path):
     numbers = trillion_rounds.run(tmp_path, small=True)
     assert numbers["lower_bound"] == pytest.approx(0.1 / 0.0444030, rel=1e-4)

@@ -65,6 +65,7 @@ def test_a_grid_of_boltzmanns_on_three_arms():
     np.testing.assert_allclose(found, expected, rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_thompson_and_its_gradient_by_the_prior():
     def regret(b):
         def choice(counts):  # a closed form, for a whole first shape

@@ -41,6 +41,7 @@ def test_two_standard_errors_cover_95_times_in_100():
     assert "1,460 more rows" in str(found)
 
 
+@pytest.mark.slow
 def test_a_deterministic_policy_gets_the_slope_of_its_smoothed_regret():
     found = jb.sensitivity(jb.UCB(2), COINS, **SIZE)
     exact = jax.grad(lambda inputs: jb.exact_regret(*inputs, horizon=40))((jb.UCB(2), COINS))
@@ -112,6 +113,7 @@ def test_a_moving_support_and_a_whole_number():
     assert found.estimators["policy.pulls_per_arm"] == "difference"
 
 
+@pytest.mark.slow
 def test_edges_give_nan_with_the_reason():
     with pytest.warns(UserWarning, match="arms.p: at the edge"):
         found = jb.sensitivity(jb.Greedy(), jb.Bernoulli([0.6, 0]), **SIZE)

@@ -14,6 +14,7 @@ def regret(inputs, key=0):
     return jb.expected_regret(*inputs, key=key, **SIZE)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("policy", [jb.SoftElim(0.6), jb.UCB()])
 def test_the_value_is_simulates_and_the_gradient_is_sensitivitys(policy):
     value, slopes = jax.value_and_grad(regret)((policy, COINS), 3)

@@ -22,6 +22,7 @@ def test_softelim_is_tuned_past_thompson():
     assert tuned.history.parameters["theta"][0] == 1
 
 
+@pytest.mark.slow
 def test_a_wild_optimiser_leaves_the_parameter_in_range():
     tuned = jb.tune(jb.SoftElim(1), EITHER_ORDER, horizon=200, steps=3, optimizer=optax.sgd(1e6))
     path = np.append(tuned.history.parameters["theta"], tuned.policy.theta)

@@ -129,6 +129,7 @@ def test_bounded_is_exact_on_the_edges_of_bins_and_cautious_between(shapes):
         assert (ratio < 1 + 1e-4).all() and (ratio > 1 - slack).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "samples",
     [[[0, 1, 2, 5], [0, 1, 1.5], [-1, 0.5]], [[0, 1, 12], [-9, 0, 4, 4], [1.5]]],

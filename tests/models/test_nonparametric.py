@@ -86,6 +86,7 @@ def test_robust_ucb():
     assert_chooses_the_largest(arm, (weights * x * kept).sum(-1) + 4 * rate ** (0.7 / 1.7))
 
 
+@pytest.mark.slow
 def test_published_regrets_of_the_easy_problem():
     size = {"horizon": 100_000, "runs": 200, "save_at": [10_000]}
     log = jb.simulate(jb.KLUCB(MomentBound(7, 0.7), batch=0.1), EASY, **size)

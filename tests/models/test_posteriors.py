@@ -82,6 +82,7 @@ def test_probability_best_matches_the_reference():
     assert rows
 
 
+@pytest.mark.slow
 def test_probability_best_of_many_arms_and_its_gradient():
     """The largest of Beta(a, 1) draws is each arm's in proportion to its a."""
     a = jnp.ones(2000).at[0].set(1000)

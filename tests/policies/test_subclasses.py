@@ -244,6 +244,7 @@ def test_a_wrapper_round_a_plain_policy():
         overriding(jb.Wrapper, "update")(Stay())
 
 
+@pytest.mark.slow
 def test_rescaling_reaches_leaps_and_closed_forms():
     """UCB on rewards squeezed fourfold about 1/2 is UCB with sixteen times its alpha."""
     squeezed, wider = jb.Rescaled(jb.UCB(0.01), -1.5, 2.5), jb.UCB(0.16)

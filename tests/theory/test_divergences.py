@@ -101,6 +101,7 @@ def primal(samples, target, order=None):
     return min(found.fun for found in map(search, [1, 2, 4, 8] if order else [1]) if found.success)
 
 
+@pytest.mark.slow
 def test_the_primal_agrees_with_the_dual():
     samples = [[-0.3, 0, 0.2, 0.6], [0, 0.3, 1.4], [0.1], [-0.5, 0.1, 2.5]]
     targets, epsilons = [0.5, 0.7, 0.6, 0.3], [0.7, 1, 0.3, 0.5]
@@ -200,7 +201,7 @@ def test_ends_of_the_range():
         np.testing.assert_allclose(index, [0.3, 1, 1, 1], atol=3e-6)
 
 
-@pytest.mark.slow_after_first
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("draw", "make", "function"),
     [(*MODELS[0], jb.klinf), (*MODELS[1], jb.klinf), (*MODELS[1], jb.klinf_upper)],
@@ -309,6 +310,7 @@ def test_bad_input(call, message):
         call()
 
 
+@pytest.mark.slow
 def test_nearby_lengths_share_a_program_and_keep_their_values(caplog):
     def solved(length):
         flips = np.arange(length) < 30

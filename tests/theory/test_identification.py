@@ -60,7 +60,7 @@ def plain_answer(means, name):
     return np.append(1 / evidence.min(), weights)
 
 
-@pytest.mark.slow_after_first
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "family, model, name",
     [(jb.Bernoulli, models.Bernoulli(), "Bernoulli"), (jb.Exponential, Gamma(1), "Exponential")],
