@@ -26,7 +26,7 @@ def poisson(mean: Array, other: Array, difference: Array | None = None) -> Array
 
 
 def bernoulli(mean: Array, other: Array) -> Array:
-    return poisson(mean, other) + poisson(1 - mean, 1 - other, mean - other)
+    return fence(poisson(mean, other)) + fence(poisson(1 - mean, 1 - other, mean - other))
 
 
 def exponential(mean: Array, other: Array) -> Array:

@@ -50,7 +50,6 @@ def best_proportions(
     def improve(search: tuple[Proportions, Pair, Array]) -> tuple[Proportions, Pair, Array]:
         (ratios, _, carry), bracket, taken = search
         carry, costs = costs_at(carry, ratios)
-        costs = Costs(*map(fence, costs))
         stubborn = taken >= _PATIENCE
         better, bracket, slack = _step(costs, ratios, rivals, bracket, stubborn & (taken & 1 == 1))
         # The best weights may be 0, or not unique. A bracket that has crossed is down to noise.

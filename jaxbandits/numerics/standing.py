@@ -5,6 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
+from .backend import fence
 from .selection import first_largest, one_hot
 
 
@@ -33,7 +34,8 @@ class Costs(NamedTuple):
     rival: Array  # [K]: KL_inf(b, u)
 
     def only(self, arms: Array) -> "Costs":
-        return Costs(*(jnp.where(arms, cost, 0) for cost in self))
+        # Fused with a reduction over arms, the divergences would not vectorise across runs.
+        return Costs(*(fence(jnp.where(arms, cost, 0)) for cost in self))
 
     def total(self, ratios: Array) -> Array:
         """W, if the leader weighs 1 and the others `ratios`."""
