@@ -89,7 +89,8 @@ def choose_tiling(
         share = job.size / (len(devices) * processes)
         width = _rounded_up(share / math.ceil(share / max(widest, 1)))
     devices = devices[: math.ceil(job.size / width)]
-    worthwhile = _CALL_WORK / (width * (found.widest + 8) * min(job.horizon, 2**20))
+    rounds = min(job.horizon, 2**16 if job.method == "leap" else 2**20)  # that a run may cost
+    worthwhile = _CALL_WORK / (width * (found.widest + 8) * rounds)
     available = job.size / (16 * width * len(devices) * processes)
     room = min(_TILE_BYTES / (8 * width * lane_bytes), 4096 / width)
     return Tiling(width, _power_of_two(min(worthwhile, available, room)), slots, devices)
