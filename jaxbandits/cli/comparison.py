@@ -10,7 +10,7 @@ import numpy as np
 
 from .. import models
 from ..engine.executor import Block, Task, execute
-from ..engine.job import Job
+from ..engine.job import Job, as_horizon
 from ..engine.progress import Progress
 from ..engine.simulation import require_valid_arms, warn_of_failures
 from ..files.groups import InstanceGroup
@@ -18,11 +18,12 @@ from ..files.rescaling import reward_range
 from ..numerics.estimates import Estimate, RunningEstimate
 from ..policies.base import Policy
 from ..theory.divergences import lower_bound
+from . import merging
 
 MAX_RUNS = 10**8  # of all policies and instances together; each keeps its final regret
 
 Jobs = dict[str, list[Job]]
-"""For each policy, a job for each group of instances."""
+"""For each policy, the jobs that play every instance, in the order of the groups."""
 
 
 class Average(NamedTuple):
@@ -52,18 +53,27 @@ class Average(NamedTuple):
 def plan(
     policies: Mapping[str, Policy], groups: Sequence[InstanceGroup], *, runs: int, **options: Any
 ) -> Jobs:
-    """A checked job for each policy and group, so that any refusal comes before any work."""
+    """Checked jobs for each policy, so that any refusal comes before any work."""
     require_few_runs(runs * len(policies) * sum(len(group.numbers) for group in groups))
 
-    def checked(name: str, group: InstanceGroup) -> Job:
+    plain = options.get("method") != "leap" and not (options.get("feedback") or options.get("stop"))
+
+    def parts(policy: Policy) -> list[list[InstanceGroup]]:
+        if plain and merging.can_merge(policy, groups):
+            return merging.neighbours(groups, runs * as_horizon(options["horizon"]))
+        return [[group] for group in groups]
+
+    def checked(name: str, part: list[InstanceGroup]) -> Job:
+        policy, arms, numbers = merging.merged(policies[name], part)
         try:
-            job = Job.checked(policies[name], group.arms, instances=group.numbers, **options)
+            job = Job.checked(policy, arms, instances=numbers, **options)
         except (TypeError, ValueError) as error:
             raise ValueError(f"{name}: {error}") from None
-        job.review()
+        for group in part:
+            dataclasses.replace(job, policy=policies[name], arms=group.arms).review()
         return dataclasses.replace(job, runs=runs)  # it is played in blocks, so any size fits
 
-    return {name: [checked(name, group) for group in groups] for name in policies}
+    return {name: [checked(name, part) for part in parts(policies[name])] for name in policies}
 
 
 def require_few_runs(total: int) -> None:

@@ -49,14 +49,25 @@ class Certain(Choice):
         return one_hot(self.arm, self.among).astype(float)
 
 
+class Contest(Choice):
+    """The largest of a number for each arm, uniformly among exact ties."""
+
+    @abc.abstractmethod
+    def entries(self, stream: Stream) -> tuple[Array, Stream]:
+        """Those numbers, and the stream that breaks their ties."""
+
+    def sample(self, stream: Stream) -> Array:
+        return argmax(*self.entries(stream))
+
+
 @dataclasses.dataclass
-class Largest(Choice):
-    """The largest score, uniformly among exact ties."""
+class Largest(Contest):
+    """The largest score."""
 
     scores: Array
 
-    def sample(self, stream: Stream) -> Array:
-        return argmax(self.scores, stream)
+    def entries(self, stream: Stream) -> tuple[Array, Stream]:
+        return self.scores, stream
 
     @property
     def probabilities(self) -> Array:
@@ -65,15 +76,15 @@ class Largest(Choice):
 
 
 @dataclasses.dataclass
-class Dithered(Choice):
+class Dithered(Contest):
     """Any arm uniformly with probability `epsilon`, and otherwise the largest score."""
 
     scores: Array
     epsilon: Array
 
-    def sample(self, stream: Stream) -> Array:
+    def entries(self, stream: Stream) -> tuple[Array, Stream]:
         coin, ties = stream.split()
-        return argmax(jnp.where(flip(self.epsilon, coin), 0, self.scores), ties)
+        return jnp.where(flip(self.epsilon, coin), 0, self.scores), ties
 
     @property
     def probabilities(self) -> Array:
@@ -96,7 +107,7 @@ class Weighted(Choice):
 
 
 @dataclasses.dataclass
-class LargestDraw(Choice):
+class LargestDraw(Contest):
     """The largest of a draw from each arm's posterior."""
 
     posterior: Any
@@ -106,13 +117,12 @@ class LargestDraw(Choice):
     def n_arms(self) -> int:
         return self.among
 
-    def draw(self, stream: Stream) -> tuple[Array, Array]:
+    def entries(self, stream: Stream) -> tuple[Array, Stream]:
         luck, ties = stream.split()
-        return argmax_and_scores(self.posterior.draw(luck), ties)
+        return self.posterior.draw(luck), ties
 
-    def sample(self, stream: Stream) -> Array:
-        luck, ties = stream.split()
-        return argmax(self.posterior.draw(luck), ties)
+    def draw(self, stream: Stream) -> tuple[Array, Array]:
+        return argmax_and_scores(*self.entries(stream))
 
     @property
     def probabilities(self) -> Array:

@@ -1,7 +1,7 @@
 """Policies that take the arms in turn, for ever or for a while."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -104,9 +104,13 @@ class ExploreThenCommit(Chooser):
         return memory._replace(tally=memory.tally.record(arm, reward))
 
     def next_choice(self, memory: Commitment, now: Round) -> tuple[Commitment, Choice]:
+        return self.choice_among(memory, now, len(memory.tally.pulls))
+
+    def choice_among(self, memory: Commitment, now: Round, count: Any) -> tuple[Commitment, Choice]:
         tally, n_arms = memory.tally, len(memory.tally.pulls)
-        explored = tally.pulls.min() >= self._whole_passes(n_arms, now.horizon)
-        planned = one_hot(jnp.where(explored, memory.arm, now.t % n_arms), n_arms)
+        short = tally.pulls < self._whole_passes(count, now.horizon)
+        explored = ~jnp.any(short & (jnp.arange(n_arms, dtype=jnp.int32) < count))
+        planned = one_hot(jnp.where(explored, memory.arm, now.t % count), n_arms)
         scores = jnp.where(explored & (memory.arm < 0), tally.mean, planned.astype(float))
         return memory._replace(explored=explored), Largest(scores)
 
@@ -116,6 +120,11 @@ class ExploreThenCommit(Chooser):
     def survivors(self, state: State, /) -> Array:
         tally, _, arm = state.memory
         return (arm < 0) | one_hot(arm, len(tally.pulls))
+
+    @property
+    @stands_for(*CHOOSING, "passes")
+    def ignores_spare_arms(self) -> bool:
+        return True
 
     @stands_for(*CHOOSING)
     def passes_in_turn(self, n_arms: int, horizon: Array) -> Array:

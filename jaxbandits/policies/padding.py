@@ -1,0 +1,27 @@
+"""Playing instances with different numbers of arms in one program."""
+
+import jax.numpy as jnp
+from jax import Array
+
+from ..numerics.selection import argmax
+from ..parameters import Domain, Parameter, parameter
+from .base import Memory, Round
+from .wrapper import Wrapper
+
+
+class FirstArms(Wrapper):
+    """Make the choices of `policy` on the first `count` arms, as if there were no others.
+
+    It is for a policy that `ignores_spare_arms`, and rewards that are never below 0.
+    """
+
+    count: Parameter = parameter(Domain(1, whole=True))
+
+    def select(self, memory: Memory, now: Round) -> tuple[Memory, Array]:
+        count = jnp.asarray(self.count).astype(jnp.int32)
+        memory, contest = self.policy.choice_among(memory, now, count)
+        scores, ties = contest.entries(now.stream)
+        real = jnp.arange(len(scores), dtype=jnp.int32) < count
+        above_spares = jnp.maximum(scores, jnp.finfo(scores.dtype).min)
+        arm = argmax(jnp.where(real, above_spares, -jnp.inf), ties)
+        return self.policy.after_choice(memory, arm), arm
