@@ -116,7 +116,7 @@ def _quantile_slopes(primals: tuple[Any], tangents: tuple[Any]) -> tuple[Array, 
         arm = jax.tree.unflatten(structure, leaves)
         return _at_the_nodes(arm), arm.means
 
-    for place, change in enumerate(structure.flatten_up_to(*tangents)):
+    for place, change in enumerate(structure.flatten_up_to(*tangents)):  # type: ignore[attr-defined]
         if change is not None:
             slopes, of_mean = jax.jacfwd(values_and_mean, place)(*leaves)
             miss, size = (jnp.tensordot(weights, s, 1) for s in (slopes, jnp.abs(slopes)))

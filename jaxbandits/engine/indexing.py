@@ -50,7 +50,8 @@ def _same(these: Any, those: Any) -> bool:
 def _replacement(equation: Any) -> Any:
     name, params = equation.primitive.name, equation.params
     if name in ("argmax", "argmin") and _is_plain(equation.invars[0].aval):
-        form = functools.partial(_first, name == "argmax", *params["axes"], params["index_dtype"])
+        (axis,) = params["axes"]
+        form = functools.partial(_first, name == "argmax", axis, params["index_dtype"])
     elif name in _UPDATES and _has_one_place(equation):
         clips = params["mode"] == lax.GatherScatterMode.CLIP
         form = functools.partial(_update, _UPDATES[name], params["dimension_numbers"], clips)

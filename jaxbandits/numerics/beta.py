@@ -49,7 +49,9 @@ def upper_rank(a: Array, b: Array, tail: Array) -> Array:
 def _continued_fraction(a: Array, b: Array, y: Array, excess: Array, terms: int) -> Array:
     """x^a y^b / B(a, b) over the tail beyond x = 1 - y."""
     scale = 1 / (jnp.abs(excess) + 1)  # keeps the products in range
-    above, below, after = 0, 1, 1 / (b + (2 * terms + 1))
+    above: Array | int = 0
+    below: Array | int = 1
+    after = 1 / (b + (2 * terms + 1))
     for m in range(terms, 0, -1):
         before = 1 / (b + (2 * m - 1))
         shared = m * (a - m) * y * before
@@ -81,4 +83,4 @@ def _remainder_coefficients() -> list[float]:
         )
 
     fit = np.polynomial.Chebyshev.interpolate(scaled, 6, (0, 1))
-    return fit.convert(kind=np.polynomial.Polynomial).coef.tolist()
+    return list(map(float, fit.convert(kind=np.polynomial.Polynomial).coef))
