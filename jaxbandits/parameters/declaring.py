@@ -120,7 +120,7 @@ class Constraint(NamedTuple):
 
     def enforce(self) -> None:
         """Raise for the first failure, unless the condition is being traced."""
-        if is_traced(self.holds) or np.all(self.holds):
+        if is_traced(self.holds) or np.asarray(self.holds).all():
             return
         holds, *values = np.broadcast_arrays(self.holds, *self.values)
         first = np.unravel_index(np.argmin(holds), holds.shape)
