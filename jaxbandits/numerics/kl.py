@@ -26,7 +26,8 @@ def poisson(mean: Array, other: Array, difference: Array | None = None) -> Array
 
 
 def bernoulli(mean: Array, other: Array) -> Array:
-    return fence(poisson(mean, other)) + fence(poisson(1 - mean, 1 - other, mean - other))
+    # Together the terms are too long to vectorise. A fence on the second too would slow IMED.
+    return fence(poisson(mean, other)) + poisson(1 - mean, 1 - other, mean - other)
 
 
 def exponential(mean: Array, other: Array) -> Array:
