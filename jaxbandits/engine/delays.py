@@ -45,7 +45,8 @@ class Late(Rounds):
         return lax.dynamic_index_in_dim(ring, word(t & self.size - 1), keepdims=False)
 
     def _write(self, ring: Array, t: Array, value: Any) -> Array:
-        return lax.dynamic_update_index_in_dim(ring, value, word(t & self.size - 1), 0)
+        # Without the fence, JAX 0.12 plays a round at half the speed once a ring holds 512.
+        return lax.dynamic_update_index_in_dim(ring, value, fence(word(t & self.size - 1)), 0)
 
     def _record(self, setting: Setting, learnt: Any, ring: Play, t: Array) -> Any:
         """With the reward of round t + 1."""
