@@ -26,8 +26,7 @@ def poisson(mean: Array, other: Array, difference: Array | None = None) -> Array
 
 
 def bernoulli(mean: Array, other: Array) -> Array:
-    # Together the terms are too long to vectorise. A fence on the second too would slow IMED.
-    return fence(poisson(mean, other)) + poisson(1 - mean, 1 - other, mean - other)
+    return poisson(mean, other) + poisson(1 - mean, 1 - other, mean - other)
 
 
 def exponential(mean: Array, other: Array) -> Array:
