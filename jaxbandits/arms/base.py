@@ -11,8 +11,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from ..numerics import programs
+from ..numerics.estimates import numpy_for
 from ..numerics.streams import Stream
-from ..parameters import Constraint, Parametrised, batch_shape, leaf_specs, stands_for
+from ..parameters import Constraint, Parametrised, as_floats, batch_shape, leaf_specs, stands_for
+from .gaps import exact_gaps
 from .quadrature import Atoms
 
 MAX_ARMS = 100_000
@@ -82,9 +84,10 @@ class Arms(Parametrised):
 
     @property
     def gaps(self) -> Float[Array, "*batch K"]:
-        """The best mean less each arm's."""
-        means = self.means
-        return means.max(axis=-1, keepdims=True) - means
+        """The best mean less each arm's. It is exactly 0 where only rounding parts the two."""
+        gaps = exact_gaps(self)
+        with jax.ensure_compile_time_eval():
+            return as_floats(gaps, "gaps")
 
     def regret(self, pulls: Array) -> Array:
         """Σ gap × pulls for one instance, in a form whose gradient survives long horizons.
@@ -201,7 +204,7 @@ def require_arms(arms: Any) -> None:
 
 def least_into(values: Array, shape: tuple[int, ...]) -> Array:
     """The least of the values that each entry of an array of this shape broadcasts with."""
-    values = jnp.broadcast_to(values, jnp.broadcast_shapes(values.shape, shape))
+    values = numpy_for(values).broadcast_to(values, jnp.broadcast_shapes(values.shape, shape))
     padded = (1,) * (values.ndim - len(shape)) + shape
-    axes = [axis for axis, size in enumerate(padded) if size == 1]
+    axes = tuple(axis for axis, size in enumerate(padded) if size == 1)
     return values.min(axes, keepdims=True).reshape(shape)

@@ -50,7 +50,7 @@ class Empirical(Arms, Sampler):
         self.start = jnp.asarray((np.cumsum(sizes) - sizes).reshape(shape), jnp.int32)
         self.size = jnp.asarray(sizes.reshape(shape), jnp.int32)
         self.mean, self.least, self.greatest = (
-            xp.stack([reduce(row) for row in rows]).reshape(shape)
+            xp.stack([reduce(row.astype(float)).astype(row.dtype) for row in rows]).reshape(shape)
             for reduce in (xp.mean, xp.min, xp.max)
         )
 
@@ -97,7 +97,9 @@ def _rows(samples: Any, xp: Any) -> tuple[tuple[int, ...], list[Any]]:
     items: Any = np.asarray(samples) if isinstance(samples, jax.Array) and xp is np else samples
     if len(items) == 0 or not _is_sequence(next(iter(items))):
         try:
-            return (), [xp.asarray(items.compressed() if np.ma.isMA(items) else items, float)]
+            row = items.compressed() if np.ma.isMA(items) else items
+            is_single = getattr(row, "dtype", None) == np.float32  # its mean has no more digits
+            return (), [xp.asarray(row, np.float32 if is_single else float)]
         except (TypeError, ValueError) as error:
             raise TypeError(f"Empirical: samples must be numbers: {error}") from None
     shapes, rows = zip(*(_rows(item, xp) for item in items), strict=True)

@@ -4,12 +4,13 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from ..numerics import programs
-from ..parameters import Constraint, Domain, as_floats, is_traced, is_valid
+from ..numerics import backend, programs
+from ..parameters import Constraint, Domain, as_floats, in_trace, is_traced, is_valid
 from .base import Arms, require_arms
 from .quadrature import UNRESOLVED
 
@@ -41,7 +42,11 @@ def moment(arms: Arms, order: Any) -> Float[Array, "*batch K"]:
 
 def over_laws(function: Callable[..., Any], arms: Arms, *arguments: Any) -> Any:
     """Call a function that needs `atoms`, compiled unless the sizes of samples set its shapes."""
-    return (function if arms.observed_paths() else _compiled(function))(arms, *arguments)
+    call = function if arms.observed_paths() else _compiled(function)
+    if backend.target() != "tpu" or in_trace((arms, arguments)):
+        return call(arms, *arguments)
+    with backend.on_host():  # a quadrature may need float64
+        return call(*jax.device_get((arms, *arguments)))
 
 
 _compiled = functools.cache(programs.jit)

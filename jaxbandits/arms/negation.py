@@ -1,6 +1,5 @@
 """Outcomes of which less is better, turned into rewards with the same gaps."""
 
-import warnings
 from collections.abc import Sequence
 
 import equinox as eqx
@@ -9,10 +8,12 @@ import numpy as np
 from jax import Array
 
 from ..numerics.streams import Stream
+from ..parameters import as_given, with_digits
 from .base import Arms, Sampler, Support
 from .concatenation import Concatenation
 from .discrete import Bernoulli
 from .empirical import Empirical
+from .gaps import level_means
 from .quadrature import Atoms
 
 
@@ -95,26 +96,19 @@ def pivot_for(outcomes: Sequence[Arms]) -> int:
 def minimized(outcomes: Sequence[Arms]) -> list[Arms]:
     """Arms that pay the pivot less each outcome. Coins stay coins, and observations stay so."""
     pivot = pivot_for(outcomes)
-    rewards = [
-        Bernoulli(1 - np.asarray(arms.means)) if arms.are_coins and pivot else _negated(arms, pivot)
-        for arms in outcomes
-    ]
-    means = [np.asarray(arms.means, float) for arms in outcomes]
-    gaps = [each - each.min(axis=-1, keepdims=True) for each in means]
-    error = sum(abs(np.asarray(a.gaps) - each).sum() for a, each in zip(rewards, gaps, strict=True))
-    if (share := error / (sum(each.sum() for each in gaps) or 1)) > 1e-3:
-        warnings.warn(
-            f"rounding 1 - outcome changes the gaps between arms by {share:.1%}; "
-            "enable float64, as with JAX_ENABLE_X64=1",
-            stacklevel=2,
-        )
-    return rewards
+    return [_flipped(x) if x.are_coins and pivot else _negated(x, pivot) for x in outcomes]
+
+
+def _flipped(coins: Arms) -> Arms:
+    # In float32 it is 1 less the rounded rate, on which the rewards of stored sweeps depend.
+    rounded = 1 - np.asarray(coins.means)
+    return Bernoulli(with_digits(rounded, 1 - level_means(coins, least=True)))
 
 
 def _negated(arms: Arms, pivot: int) -> Arms:
     if isinstance(arms, Concatenation):
         return Concatenation(tuple(_negated(part, pivot) for part in arms.parts))
     if type(arms) is Empirical:
-        samples = jax.tree.map(np.asarray, arms).samples
+        samples = jax.tree.map(as_given, arms).samples
         return Empirical(jax.tree.map(lambda row: pivot - row.astype(float), samples))
     return Negated(arms, pivot)

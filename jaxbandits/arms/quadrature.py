@@ -15,6 +15,8 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
+from ..numerics.backend import with_float64
+
 NODES = 1024
 
 
@@ -99,7 +101,9 @@ def _at_the_nodes(arm: Any) -> Array:
         return jax.vmap(wide.quantile)(jnp.asarray(1 / (1 + np.exp(-_LOGITS)))).astype(dtype)
 
 
-_quantiles = eqx.filter_custom_jvp(_at_the_nodes)
+@eqx.filter_custom_jvp
+def _quantiles(arm: Any) -> Array:
+    return with_float64(_at_the_nodes, arm)
 
 
 @_quantiles.def_jvp
@@ -118,7 +122,7 @@ def _quantile_slopes(primals: tuple[Any], tangents: tuple[Any]) -> tuple[Array, 
 
     for place, change in enumerate(structure.flatten_up_to(*tangents)):  # type: ignore[attr-defined]
         if change is not None:
-            slopes, of_mean = jax.jacfwd(values_and_mean, place)(*leaves)
+            slopes, of_mean = with_float64(jax.jacfwd(values_and_mean, place), *leaves)
             miss, size = (jnp.tensordot(weights, s, 1) for s in (slopes, jnp.abs(slopes)))
             slopes *= jnp.where(jnp.abs(miss - of_mean) <= 1e-3 * size, 1, jnp.nan)
             total += jnp.tensordot(slopes, change, change.ndim)

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import models
+from ..arms.gaps import exact_gaps
 from ..engine.executor import Block, Task, execute
 from ..engine.job import Job, as_horizon
 from ..engine.progress import Progress
-from ..engine.simulation import require_valid_arms, warn_of_failures
+from ..engine.simulation import require_valid_runs, warn_of_failures
 from ..files.groups import InstanceGroup
 from ..files.rescaling import reward_range
 from ..numerics.estimates import Estimate, RunningEstimate
@@ -101,8 +102,8 @@ def averages(jobs: Jobs, progress: Progress) -> dict[str, Average]:
         by_block = (values for each in sums[name] for values in each.finals)
         runs, by_field = jobs[name][0].runs, zip(*by_block, strict=True)
         final, *ends = (np.concatenate(values).reshape(-1, runs) for values in by_field)
-        reward, unconverged = np.array([(x.reward, x.unconverged) for x in sums[name]]).T
-        warn_of_failures(reward, unconverged, f"{name}: ", "unconverged in a sweep's results")
+        unconverged = [each.unconverged for each in sums[name]]
+        warn_of_failures(unconverged, f"{name}: ", "unconverged in a sweep's results")
         parts = [each.regret.estimate.summed(weight=1 / len(final)) for each in sums[name]]
         return Average(jobs[name][0].save_at, *Estimate.total(parts), final, *ends)
 
@@ -116,11 +117,11 @@ class _Sums:
         self.name, self.job = name, job
         self.finals: list[list[np.ndarray]] = []  # for each block, the last fields of `Average`
         self.regret = RunningEstimate(job.size // job.runs, len(job.save_at))
-        self.reward, self.unconverged = 0.0, 0  # over all runs, to warn of failures
+        self.unconverged = 0  # over all runs
         self._added, self._early = 0, dict[int, Block]()
 
     def add(self, block: Block) -> None:
-        require_valid_arms(self.job, block.report, self.name)
+        require_valid_runs(self.job, block.report, self.name)
         self._early[block.lanes[0]] = block._replace(runs=None)
         while self._added in self._early:
             block = self._early.pop(self._added)
@@ -130,7 +131,6 @@ class _Sums:
             if (ends := final.verdict) is not None:
                 self.finals[-1] += ends.stopped, ends.correct, ends.stopped_at, final.largest
             self._added = lanes[-1] + 1
-            self.reward += sum(saved.reward[:, -1].tolist())
             self.unconverged += int(final.unconverged.sum())
 
 
@@ -155,8 +155,7 @@ def applicable_bound(
             constants.append(np.asarray(lower_bound(group.arms, model), float))
         except NotImplementedError:  # a user's family, whose laws are unknown
             return None
-        means = np.asarray(group.arms.means, float)
-        uniform = horizon * (means.max(axis=-1) - means.mean(axis=-1))
+        uniform = horizon * exact_gaps(group.arms).mean(axis=-1)
         if not np.all((constants[-1] == 0) | (constants[-1] * math.log(horizon) <= uniform)):
             return None
     constant = float(np.concatenate(constants).mean())

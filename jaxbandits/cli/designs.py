@@ -8,7 +8,7 @@ from typing import Any
 import click
 import numpy as np
 
-from ..arms.null import LikeTheFirst
+from ..arms.null import pooled
 from ..engine.calibration import calibrated, calibrating
 from ..engine.job import Job
 from ..engine.progress import Progress
@@ -32,7 +32,7 @@ def on_null_arms(jobs: Jobs) -> Jobs:
     nulls: Jobs = {}
     for name, each in jobs.items():
         for job in (job for job in each if job.arms.n_arms > 1):
-            nulls.setdefault(name, []).append(dataclasses.replace(job, arms=LikeTheFirst(job.arms)))
+            nulls.setdefault(name, []).append(dataclasses.replace(job, arms=pooled(job.arms)))
     return nulls
 
 
@@ -85,7 +85,7 @@ def print_designs(labels: Sequence[str], designs: Sequence[Mapping[str, Estimate
     print_table(["policy", *(_HEADINGS[name] for name in names)], rows)
     click.echo("\nStandard errors are in brackets.")
     if "false_winners" in names:
-        click.echo("False winners are the runs that stop when every arm is like the first.")
+        click.echo("False winners are the runs that stop when every arm is the even mix of all.")
     if any(design["stopped"].mean < 1 for design in designs):
         click.echo(
             "Some runs reached the horizon without stopping. They count with the rounds that they "

@@ -6,8 +6,10 @@ import numpy as np
 
 from ..arms.base import Arms
 from ..arms.discrete import Bernoulli
+from ..arms.gaps import level_means
 from ..files.groups import InstanceGroup
 from ..numerics.programs import has_users_code
+from ..parameters import with_digits
 from ..policies.base import Policy
 from ..policies.padding import FirstArms
 
@@ -37,6 +39,11 @@ def merged(policy: Policy, groups: Sequence[InstanceGroup]) -> tuple[Policy, Arm
     if len(groups) == 1:
         return policy, groups[0].arms, groups[0].numbers
     counts = np.concatenate([np.full(len(x.numbers), x.arms.n_arms) for x in groups])
-    means = [np.pad(x.arms.means, ((0, 0), (0, counts[-1] - x.arms.n_arms))) for x in groups]
     numbers = np.concatenate([x.numbers for x in groups])
-    return FirstArms(policy, counts), Bernoulli(np.concatenate(means)), numbers
+
+    def joined(tables: list[np.ndarray]) -> np.ndarray:
+        return np.concatenate([np.pad(x, ((0, 0), (0, counts[-1] - x.shape[-1]))) for x in tables])
+
+    means = joined([np.asarray(x.arms.means) for x in groups])
+    digits = joined([level_means(x.arms) for x in groups])
+    return FirstArms(policy, counts), Bernoulli(with_digits(means, digits)), numbers

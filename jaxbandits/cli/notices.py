@@ -6,6 +6,7 @@ import click
 import numpy as np
 
 from ..arms.base import Arms
+from ..arms.gaps import level_means
 from ..arms.negation import pivot_for
 from ..engine.feedback import Feedback
 from ..files.groups import InstanceGroup
@@ -32,15 +33,21 @@ def print_if_single(runs: int) -> None:
         click.echo("One run gives no standard error, so no interval is drawn; give --runs.")
 
 
+def distinct(values: Sequence[float], least: int) -> list[str]:
+    """With the `least` significant digits, or as many more as tell the values apart."""
+    texts = [[f"{value:.{digits}g}" for value in values] for digits in range(least, 16)]
+    return next(each for each in texts if len(set(each)) == len(set(texts[-1])))
+
+
 def print_arms(outcomes: Sequence[Arms], groups: Sequence[InstanceGroup], minimize: bool) -> None:
     """`groups`, if there are any, name the arms."""
     print_read(groups)
-    means, best = np.ravel(outcomes[0].means), "each instance's best arm has the "
+    means, best = level_means(outcomes[0], minimize).ravel(), "each instance's best arm has the "
     best += "least mean" if minimize else "greatest mean"
     if len(outcomes) == 1 and len(means) == outcomes[0].n_arms:
         names = groups[0].arm_names[0] if groups else list(map(str, range(len(means))))
         if len(names) <= _ARMS_LISTED:
-            listed = (f"{name!r} {mean:.4g}" for name, mean in zip(names, means, strict=True))
+            listed = map("{!r} {}".format, names, distinct(means, 4))
             click.echo(f"Means: {', '.join(listed)}.")
         first, *tied = np.flatnonzero(means == (means.min() if minimize else means.max()))
         best = f"the best arm is {names[first]!r}" + f", tied with {len(tied):,} more" * bool(tied)

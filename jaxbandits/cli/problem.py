@@ -13,10 +13,10 @@ from ..arms.negation import minimized
 from ..files.groups import InstanceGroup
 from ..files.names import Names
 from ..files.rescaling import fitted, reward_range
-from ..parameters import batch_shape, leaf_specs
+from ..parameters import batch_shape, keeping_digits, leaf_specs
 from ..policies.base import Policy
 from ..stopping.base import Rule
-from .notices import print_arms
+from .notices import distinct, print_arms
 
 
 class Problem:
@@ -43,8 +43,9 @@ class Problem:
                 )
         policies = {text: fitted(policy, self.low, self.high) for text, policy in typed.items()}
         if rescaled := [text for text in typed if policies[text] is not typed[text]]:
+            low, high = distinct([self.low, self.high], 7)
             click.echo(
-                f"Rewards run from {self.low:.7g} to {self.high:.7g}, so they are rescaled to "
+                f"Rewards run from {low} to {high}, so they are rescaled to "
                 f"[0, 1] for {', '.join(rescaled)}. Regret stays in the data's units."
             )
         return policies
@@ -68,7 +69,8 @@ def numbered(arms: Arms) -> InstanceGroup:
             return leaf[None] if spec.ndim and np.ndim(leaf) == spec.ndim else leaf
 
         leaves, structure = jax.tree.flatten(arms)
-        arms = jax.tree.unflatten(structure, map(batched, leaves, leaf_specs(arms)))
+        specs = leaf_specs(arms)
+        arms = structure.unflatten(keeping_digits(lambda x: list(map(batched, x, specs)), leaves))
     instances, labels = (tuple(map(str, range(size))) for size in arms.shape)
     count = len(instances)
     return InstanceGroup(

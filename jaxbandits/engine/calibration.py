@@ -14,7 +14,7 @@ from .collecting import collect
 from .feedback import Feedback
 from .job import Job
 from .progress import Progress, reporting
-from .simulation import require_valid_arms, warn_of_failures
+from .simulation import require_valid_runs, warn_of_failures
 
 
 def calibrate(
@@ -44,7 +44,7 @@ def calibrate(
         horizon: The most rounds that a run may play.
         runs: The runs for each cell of the grid.
         key: An integer or a JAX key. Judge the rule under another.
-        feedback: As in `simulate`. The rule is checked at each refresh.
+        feedback: As in `simulate`. The final analysis counts as a look.
         engine: As in `simulate`.
         progress: As in `simulate`.
     """
@@ -56,9 +56,9 @@ def calibrate(
     job.review()
     with reporting(progress, job.size * job.horizon) as bar:
         report = collect(job, bar)
-    name, reward, place = type(policy).__name__, report.saved.reward, "a result's unconverged"
-    require_valid_arms(job, report, name)
-    warn_of_failures(reward, report.final.unconverged, f"{name}: ", place)
+    name = type(policy).__name__
+    require_valid_runs(job, report, name)
+    warn_of_failures(report.final.unconverged, f"{name}: ", "a result's unconverged")
     return calibrated(stop, report.final.largest, rate)
 
 

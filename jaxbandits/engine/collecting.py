@@ -12,6 +12,7 @@ import numpy as np
 
 from ..numerics import backend
 from ..numerics.programs import Recent, signature
+from ..parameters import is_traced
 from .compiling import fixed_inputs, functions
 from .executor import Task, execute
 from .job import Job
@@ -25,7 +26,9 @@ _traced = Recent()
 def collect(job: Job, progress: Progress = ignore) -> Report:
     """Each leaf is [*batch, runs, ...]. Outside a trace it is NumPy's, with integers as int64."""
     if job.is_traced:
-        whole = _collect_in_trace(job)
+        with job.precision():
+            whole = _collect_in_trace(job)
+            whole = whole if job.x64 else jax.tree.map(_narrowed, whole)
     else:
         whole = job.room(job.size)
         with contextlib.closing(execute([Task(job, into=whole)])) as blocks:
@@ -34,11 +37,19 @@ def collect(job: Job, progress: Progress = ignore) -> Report:
     return jax.tree.map(lambda x: x.reshape(*job.shape, job.runs, *x.shape[1:]), whole)
 
 
+def _narrowed(values: jax.Array) -> jax.Array:
+    """In the 32 bits of the caller's trace."""
+    is_wide = values.dtype.itemsize == 8 and values.dtype.kind in "iuf"
+    return values.astype(f"{values.dtype.kind}4") if is_wide else values
+
+
 def _collect_in_trace(job: Job) -> Report:
     """The same tiles as the executor plays, with no help from the host."""
-    arrays, rest = eqx.partition((job.policy, job.arms, job.rule), eqx.is_inexact_array)
-    policy, arms, rule = eqx.combine(_not_differentiable(arrays), rest)
-    job, stops = dataclasses.replace(job, policy=policy, arms=arms, rule=rule), job.stops
+    parameters, stops = (job.policy, job.arms, job.rule), job.stops
+    if is_traced(parameters):
+        arrays, rest = eqx.partition(parameters, lambda x: is_traced(x) and eqx.is_inexact_array(x))
+        policy, arms, rule = eqx.combine(_not_differentiable(arrays), rest)
+        job = dataclasses.replace(job, policy=policy, arms=arms, rule=rule)
     tiling = choose_tiling(job, devices=tuple(backend.devices()[:1]), platform=backend.target())
     tiling = tiling._replace(tiles=math.ceil(job.size / tiling.width))
     lanes = job.take(np.arange(job.size), tiling.lanes)

@@ -1,6 +1,7 @@
 """The two programs that play a job: one begins its lanes, and one advances them for a while."""
 
 import dataclasses
+import math
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -73,6 +74,7 @@ class Programs:
     advance: Lazy
     engine: str  # "xla" or "kernel"
     reach: int  # rounds in one call, adapted as calls are timed
+    quickest: float = math.inf  # of those calls, in seconds, which bounds their fixed cost
 
 
 def programs_for(job: Job, tiling: Tiling) -> Programs:

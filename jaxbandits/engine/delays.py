@@ -11,7 +11,6 @@ from ..arms.base import Sampler
 from ..numerics.backend import fence
 from ..numerics.selection import pick
 from ..numerics.streams import Stream, Words, word
-from ..numerics.tally import Tally
 from .feedback import Refreshes
 from .run import Play, Run, Setting
 from .steps import Rounds, key_for
@@ -19,9 +18,9 @@ from .steps import Rounds, key_for
 _NONE = -1  # the end of a list
 
 
-def _learnt(run: Run, state: Any) -> tuple[Any, Any, Any]:
+def _learnt(run: Run, state: Any) -> tuple[Any, Any]:
     """All that a recorded reward changes."""
-    return state, run.heard, run.watch
+    return state, run.watch
 
 
 class Late(Rounds):
@@ -33,10 +32,10 @@ class Late(Rounds):
         """The waiting rewards before the first round."""
 
     def begin(self, setting: Setting, key: Words, horizon: Any) -> Run:
-        heard = (
-            Tally.empty(len(setting.gaps), setting.keeps.variance) if setting.keeps.heard else None
-        )
-        return super().begin(setting, key, horizon)._replace(waiting=self._empty(key), heard=heard)
+        return super().begin(setting, key, horizon)._replace(waiting=self._empty(key))
+
+    def show(self, setting: Setting, run: Run, stop: Array, saving: Array) -> tuple[Run, Run]:
+        return run, run._replace(watch=run.watch and setting.referee.analysed(run.watch, stop))
 
     def _ring(self) -> Play:
         return Play(jnp.zeros(self.size, jnp.int32), jnp.zeros(self.size))
@@ -50,18 +49,18 @@ class Late(Rounds):
 
     def _record(self, setting: Setting, learnt: Any, ring: Play, t: Array) -> Any:
         """With the reward of round t + 1."""
-        (state, heard, watch), play = learnt, Play(*(self._read(part, t) for part in ring))
+        (state, watch), play = learnt, Play(*(self._read(part, t) for part in ring))
         watch = watch and setting.referee.hear(watch, *play)
-        return setting.policy.record(state, *play), heard and heard.record(*play), watch
+        return setting.policy.record(state, *play), watch
 
-    def _following(self, setting: Setting, run: Run, learnt: Any, waiting: Any, t: Array) -> Run:
-        (state, heard, watch), count = learnt, self.refreshes.count
+    def _following(self, setting: Setting, run: Run, learnt: Any, play: Play, t: Array) -> Run:
+        (state, watch), count = learnt, self.refreshes.count
         if not setting.policy.steps_as_learner:
             state = setting.policy.choose(state)
         if watch is not None:
-            refreshed, check = count(t + 1) > count(t), setting.referee.check
-            watch = lax.cond(refreshed, lambda: check(watch, t + 1), lambda: watch)
-        return run._replace(state=state, heard=heard, waiting=waiting, watch=watch)
+            watch = setting.referee.refresh(watch, t + 1, count(t + 1) > count(t))
+            watch = setting.referee.follow_up(watch, t, *play)
+        return run._replace(state=state, watch=watch)
 
 
 class FixedDelay(Late):
@@ -80,7 +79,7 @@ class FixedDelay(Late):
         learnt = lax.fori_loop(
             seen, due, lambda s, learnt: self._record(setting, learnt, ring, s), _learnt(run, state)
         )
-        return self._following(setting, run, learnt, ring, t)
+        return self._following(setting, run._replace(waiting=ring), learnt, play, t)
 
 
 class _Lists(NamedTuple):
@@ -128,4 +127,5 @@ class RandomDelay(Late):
         start = fence(self._read(first, t + 1)), _learnt(run, state)
         learnt = lax.while_loop(lambda carry: carry[0] != _NONE, record, start)[1]
         first = self._write(first, t + 1, jnp.minimum(start[0], _NONE))  # after the read
-        return self._following(setting, run, learnt, _Lists(key, ring, following, first, last), t)
+        waiting = _Lists(key, ring, following, first, last)
+        return self._following(setting, run._replace(waiting=waiting), learnt, play, t)

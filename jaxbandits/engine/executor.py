@@ -17,6 +17,7 @@ from .run import Report, Schedule
 from .tiles import Tiling, choose_tiling
 
 _CALL_SECONDS = 0.1
+_OVERHEADS = 8  # a call lasts at least so many times its fixed cost, such as copying a large state
 _ACCELERATOR_THREADS = 4  # so that it has the next call while the last one's reports are copied
 
 
@@ -138,7 +139,9 @@ class _Player:
             runs, report = jax.block_until_ready(advance(self.fixed, own, block.runs, schedule))
         seconds, last = time.perf_counter() - started, job.observer.last_round(report.final)
         if (played := (last or end) - block.t) > 0:
-            reach = min(int(played / seconds * _CALL_SECONDS), 8 * programs.reach)
+            programs.quickest = min(programs.quickest, seconds)
+            wanted = max(_CALL_SECONDS, _OVERHEADS * programs.quickest)
+            reach = min(int(played / seconds * wanted), 8 * programs.reach)
             programs.reach = max(16, reach, programs.reach if last else 0)
         block = block._replace(t=end, runs=runs, over=last is not None)
         _store(block, reached, report)

@@ -65,6 +65,11 @@ class Feedback(eqx.Module):
     def is_instant(self) -> bool:
         return self.every == 1 and self.at is None and not self.is_random and self.longest == 0
 
+    def leaves_unread(self, horizon: int) -> bool:
+        """Whether some rewards may not have been recorded by the end of the last round."""
+        is_refresh = horizon % self.every == 0 if self.at is None else horizon in self.at
+        return self.longest > 0 or not is_refresh
+
     def _longest(self) -> int:
         longest = math.inf if self.is_random else self.delay
         if self.is_random and not is_traced(self.delay):

@@ -6,16 +6,26 @@ import functools
 import math
 from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax
 import numpy as np
 
 from ..arms.base import Arms, Sampler, Support, require_arms
+from ..arms.gaps import exact_means
+from ..models.one_parameter import noise_requirements
 from ..numerics import programs
 from ..numerics.streams import Words, key_words
-from ..parameters import as_count, batch_shape, check, in_trace, is_traced, position_in, split_cells
+from ..parameters import (
+    as_count,
+    batch_shape,
+    check,
+    in_trace,
+    is_traced,
+    position_in,
+    split_cells,
+    widened,
+)
 from ..policies.base import Policy
-from ..policies.precision import warn_of_rounding
+from ..policies.precision import needs_float64
 from ..stopping.base import Rule
 from . import ways
 from .feedback import Feedback
@@ -80,7 +90,7 @@ class Job:
     ) -> "Job":
         require_pair(policy, arms)
         horizon, runs = as_horizon(horizon, method), as_count(runs, "runs")
-        policy.require_horizon(arms.n_arms, horizon)
+        policy.prepare(arms.n_arms, horizon)  # which may refuse
         if engine not in ENGINES:
             raise ValueError(f'engine must be "auto", "xla" or "kernel", not {engine!r}')
         if method == "leap" and not arms.are_coins:
@@ -111,12 +121,38 @@ class Job:
         return job
 
     def review(self) -> None:
-        """Warn of concrete arms that break the policy's assumptions, or that need float64."""
+        """Warn of concrete arms that break the policy's assumptions."""
         self.policy.review(self.arms)
         if self.rule is not None:
             self.rule.review(self.arms)
-        if self.method == "step":
-            warn_of_rounding(self.policy, self.arms, self.horizon)
+
+    @functools.cached_property
+    def is_float64(self) -> bool:
+        """Whether all of it is in float64: by the caller's wish, or as float32 cannot serve.
+
+        Leaps count in float64 anyway, but those with feedback weigh their choices in float32.
+        """
+        if self.x64 or is_traced((self.policy, self.arms)):
+            return self.x64
+        if self.method == "leap" and self.feedback is None:
+            return False
+        with jax.ensure_compile_time_eval():
+            return needs_float64(self.policy, self.arms, self.horizon, self.reads_estimates)
+
+    @property
+    def reads_estimates(self) -> bool:
+        """Whether a rule or the caller may read the arms' sample means."""
+        observed = self.observer.observe.values() if isinstance(self.observer, Outcomes) else ()
+        return self.rule is not None or any(what not in ("t", "pulls") for what in observed)
+
+    @property
+    def leaves_unread(self) -> bool:
+        """Whether some rewards may still be unread when a run reaches the horizon."""
+        return self.feedback is not None and self.feedback.leaves_unread(self.horizon)
+
+    @property
+    def needs_x64(self) -> bool:
+        return self.method == "leap" or self.is_float64
 
     @property
     def is_traced(self) -> bool:
@@ -138,7 +174,7 @@ class Job:
 
     def precision(self) -> contextlib.AbstractContextManager[Any]:
         """The context in which it is traced and played."""
-        return jax.enable_x64(self.method == "leap" or self.x64)
+        return jax.enable_x64(self.needs_x64)
 
     @property
     def rounds(self) -> Any:
@@ -154,8 +190,14 @@ class Job:
 
     @functools.cached_property
     def _surveyed(self) -> tuple[Setting, Survey]:
-        sampler, means, gaps = _prepare(self.arms)
-        referee = self.rule and Referee(self.rule, np.asarray(self.enforces))
+        referee = self.rule and Referee(self.rule, np.asarray(self.enforces), self.leaves_unread)
+        prepared = self.policy.prepare(self.arms.n_arms, self.horizon)
+        inputs = prepared, self.arms, self.observer, referee, self.feedback, self.arms.gaps
+        policy, arms, observer, referee, feedback, gaps = (
+            widened(inputs) if self.needs_x64 else inputs
+        )
+        with self.precision():
+            sampler = _sampler(arms)
         given = (
             self.given
             if self.given is None
@@ -163,14 +205,14 @@ class Job:
         )
 
         def surveyed(keeps: Keeps) -> tuple[Setting, Survey]:
-            if self.method == "leap":
-                way = ways.leaping(self.policy, means, self.horizon, self.feedback, self.x64)
-            else:
-                each_round = self.observer.takes_notes(keeps) or referee is not None
-                way = ways.stepping(self.policy, self.arms, self.horizon, self.feedback, each_round)
-            setting = Setting(self.policy, sampler, self.observer, way, gaps, referee, keeps)
-            setting = jax.tree.map(_widened, setting) if self.method == "leap" else setting
             with self.precision():
+                if self.method == "leap":
+                    means = exact_means(arms)
+                    way = ways.leaping(policy, means, self.horizon, feedback, self.is_float64)
+                else:
+                    each_round = observer.takes_notes(keeps) or referee is not None
+                    way = ways.stepping(policy, arms, self.horizon, feedback, each_round)
+                setting = Setting(policy, sampler, observer, way, gaps, referee, keeps)
                 found = survey(dataclasses.replace(setting, given=given), self.horizon_given)
             return dataclasses.replace(setting, keeps=found.keeps), found
 
@@ -205,7 +247,7 @@ class Job:
 
     def room(self, lanes: int, make: Any = np.zeros) -> Any:
         """Arrays for the reports of so many lanes. Counts are int64, whose sums never wrap."""
-        floats = {np.dtype(float): np.float64 if self.x64 else np.float32}
+        floats = {np.dtype(float): np.float64 if self.is_float64 else np.float32}
         counts = floats | {np.dtype(np.int32): np.int64}
 
         def part(like: Any, types: dict[Any, Any], *rows: int) -> Any:
@@ -243,7 +285,8 @@ def _require_rule(rule: Rule, policy: Policy, arms: Arms, method: str) -> None:
     batch_shape((policy, arms, rule))
     if not is_traced((rule, arms)):
         check(rule)
-        for need in rule.requirements(_hull_on_host(arms)):
+        noise = noise_requirements(getattr(rule, "model", None), arms)
+        for need in (*rule.requirements(_hull_on_host(arms)), *noise):
             need.enforce()
 
 
@@ -266,12 +309,8 @@ def as_horizon(value: Any, method: str = "step") -> int:
 
 
 @programs.jit
-def _prepare(arms: Arms) -> tuple[Sampler, jax.Array, jax.Array]:
-    return arms.sampler(), arms.means, arms.gaps
-
-
-def _widened(leaf: Any) -> Any:
-    return np.asarray(leaf, np.float64) if eqx.is_inexact_array(leaf) else leaf
+def _sampler(arms: Arms) -> Sampler:
+    return arms.sampler()
 
 
 def default_rounds(horizon: int) -> np.ndarray:

@@ -31,11 +31,17 @@ class Final(NamedTuple):
     verdict: Verdict | None = None
     latest: Any = None  # the rule's statistic at its last check
     largest: Any = None
+    blind: Any = None  # with weighted estimates, whether an arm has had probability 0
 
     @staticmethod
     def of(run: View) -> "Final":
-        statistics = () if run.watch is None else (run.watch.latest, run.watch.largest)
-        return Final(run.pulls, run.unconverged, run.verdict, *statistics)
+        latest, largest = (run.watch and getattr(run.watch, x) for x in ("latest", "largest"))
+        blind = run.notes.blind.any() if isinstance(run.notes, Weighting) else None
+        return Final(run.pulls, run.unconverged, run.verdict, latest, largest, blind)
+
+    @property
+    def has_blind_rounds(self) -> bool:
+        return self.blind is not None and bool(self.blind.any())
 
     def is_whole(self, horizon: int) -> Any:
         """Whether each run chose an arm in every round that it played."""
@@ -83,7 +89,7 @@ class Outcomes(Observer):
             return None
         chances = setting.policy.propensities(setting.state_of(before))
         played = one_hot(play.arm, len(chances))
-        return before.notes.add(chances, setting.heard_of(before).mean, played, play.reward)
+        return before.notes.add(chances, setting.ledger_of(before), played, play.reward)
 
     def last_round(self, final: Final) -> int | None:
         if final.verdict is None or not np.asarray(final.verdict.stopped).all():

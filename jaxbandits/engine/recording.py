@@ -15,7 +15,7 @@ from .collecting import collect
 from .job import Job
 from .outcomes import Final
 from .run import Keeps, Observer, Play, Report, Run, Setting, View
-from .simulation import require_valid_arms
+from .simulation import require_valid_runs
 
 MAX_CELLS = 20_000_000  # rounds times arms
 
@@ -61,7 +61,7 @@ def record_indices(policy: Policy, arms: Arms, *, horizon: int | float, key: Any
     job = Job.checked(policy, arms, horizon=horizon, key=key, save_at=[horizon])
     job.review()
     report = collect(dataclasses.replace(job, observer=_Intervals()))
-    require_valid_arms(job, report, type(policy).__name__)
+    require_valid_runs(job, report, type(policy).__name__)
     (arm, reward), (lower, upper, index, active) = jax.tree.map(lambda x: x[0], report.traced)
 
     pulled = arm[:, None] == np.arange(arms.n_arms)

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -23,6 +24,7 @@ class Watch(NamedTuple):
     stopped_at: Array  # 0 while it goes on
     latest: Array  # the statistic at the last check, and -inf before any
     largest: Array
+    complete: Any = None  # the memory of every reward, heard or not, for a final analysis
 
     @property
     def stopped(self) -> Array:
@@ -45,16 +47,45 @@ class Verdict(NamedTuple):
 class Referee(eqx.Module):
     rule: Rule
     enforces: Any  # an array, so that a calibration and a simulation share one program
+    has_final_analysis: bool = eqx.field(static=True)
 
     def begin(self, key: Words, n_arms: int, horizon: Any) -> Watch:
         zero, nothing = jnp.int32(0), jnp.full((), -jnp.inf, float)
         horizon = jnp.asarray(horizon, jnp.int32)
-        return Watch(key, horizon, self.rule.start(n_arms), zero, zero, nothing, nothing)
+        memory = self.rule.start(n_arms)
+        complete = memory if self.has_final_analysis else None
+        return Watch(key, horizon, memory, zero, zero, nothing, nothing, complete)
+
+    def _updated(self, watch: Watch, memory: Any, number: Array, arm: Array, reward: Array) -> Any:
+        return self.rule.update(memory, arm, reward, Stream(watch.key, number).split()[1])
 
     def hear(self, watch: Watch, arm: Array, reward: Array) -> Watch:
-        stream = Stream(watch.key, watch.recorded).split()[1]
-        memory = self.rule.update(watch.memory, arm, reward, stream)
+        memory = self._updated(watch, watch.memory, watch.recorded, arm, reward)
         return watch._replace(memory=memory, recorded=watch.recorded + 1)
+
+    def refresh(self, watch: Watch, t: Array, due: Array) -> Watch:
+        """Check at the end of round t if a refresh is `due`, unless the final analysis follows."""
+        if self.has_final_analysis:
+            due &= in_any_lane(t < watch.horizon)
+        return lax.cond(due, lambda: self.check(watch, t), lambda: watch)
+
+    def follow_up(self, watch: Watch, t: Array, arm: Array, reward: Array) -> Watch:
+        """Keep the reward of round t + 1 for the final analysis, whenever it may be heard."""
+        if not self.has_final_analysis:
+            return watch
+        return watch._replace(complete=self._updated(watch, watch.complete, t, arm, reward))
+
+    def analysed(self, watch: Watch, t: Array) -> Watch:
+        """After t rounds. A run that has reached the horizon is checked once on every reward."""
+        if not self.has_final_analysis:
+            return watch
+        due = (t == watch.horizon) & ~watch.stopped
+
+        def final() -> Watch:
+            after = self.check(watch._replace(memory=watch.complete), watch.horizon)
+            return jax.tree.map(lambda new, old: jnp.where(due, new, old), after, watch)
+
+        return lax.cond(in_any_lane(due), final, lambda: watch)
 
     def check(self, watch: Watch, t: Array) -> Watch:
         """At the end of round t."""

@@ -37,7 +37,6 @@ class Run(NamedTuple):
     last: Play | None = None
     notes: Any = None  # the observer's
     waiting: Any = None  # rewards that the policy has yet to record
-    heard: Any = None  # the tally of those that it has, if that is not the ledger
     watch: Watch | None = None  # the stopping rule's
 
 
@@ -48,7 +47,6 @@ class Keeps(NamedTuple):
     total: bool = True
     variance: bool = True
     last: bool = True
-    heard: bool = True
     weights: bool = False
 
 
@@ -134,10 +132,6 @@ class Setting(eqx.Module):
     def state_of(self, run: Run) -> Any:
         return run.state if self.policy.steps_as_learner else run.state[0]
 
-    def heard_of(self, run: Run) -> Any:
-        """The tally of the rewards that the policy has recorded, in the arms' units."""
-        return self.ledger_of(run) if run.waiting is None else run.heard
-
 
 class View:
     """A run after `t` rounds. Each arm's figures cover every reward drawn so far."""
@@ -196,12 +190,12 @@ class View:
     def _weighting(self) -> Weighting:
         if self._run.state is None:
             raise ValueError('method="leap" skips rounds, so it has no weighted estimates')
-        self.read.update(("weights", "total", "heard"))
+        self.read.update(("weights", "total"))
         return self.notes or Weighting.empty(len(self.pulls))
 
     @property
     def weighted_mean(self) -> Array:
-        """Asymptotically normal despite adaptive sampling, and NaN if a probability has been 0."""
+        """Asymptotically normal despite adaptive sampling. NaN once a probability has been 0."""
         return self._weighting.mean
 
     @property

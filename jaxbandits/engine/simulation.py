@@ -1,6 +1,5 @@
 """`simulate`."""
 
-import contextlib
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -10,14 +9,18 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..arms.base import Arms
+from ..models.one_parameter import noise_requirements
+from ..numerics import backend
 from ..parameters import is_traced, is_valid, map_cells
 from ..policies.base import Policy
+from ..policies.precision import is_too_fine
 from ..stopping.base import Rule
 from .collecting import collect
 from .feedback import Feedback
 from .job import Job
 from .outcomes import Observe
 from .progress import Progress, ignore, reporting
+from .referee import Verdict
 from .result import Result
 from .run import Report
 
@@ -42,7 +45,8 @@ def simulate(
 
     The batch shapes of the policy's and the arms' parameters broadcast into a grid. The n-th reward
     of an arm depends only on the key, the instance, the run, the arm and n, so all policies meet
-    the same luck. Inside `jit` or `vmap`, where nothing can raise, an invalid value gives NaN.
+    the same luck. A job that float32 cannot rank is played in float64. Inside `jit` or `vmap`,
+    where nothing can raise, an invalid value gives NaN, and so do traced arms that need float64.
 
     Args:
         policy: Any `Policy`.
@@ -99,22 +103,35 @@ def perform(job: Job, progress: Progress = ignore) -> Result:
     saved, trace, final = report
     verdict, unconverged, name = final.verdict, final.unconverged, type(job.policy).__name__
     if is_traced(report):
-        valid = map_cells(_is_valid, job.policy, job.arms, job.rule)[..., None]
-        valid = valid & final.is_whole(job.horizon) & (verdict is None or verdict.recommended >= 0)
-        saved, verdict = jax.tree.map(lambda x: _spoilt(x, valid), (saved, verdict))
+        valid = _valid_cells(job)[..., None] & final.is_whole(job.horizon)
+        if verdict is not None:
+            valid &= verdict.recommended >= 0
+            blank = Verdict(job.horizon, False, -1, False, jnp.nan)
+            verdict = jax.tree.map(lambda x, y: jnp.where(valid, x, y), verdict, blank)
+        saved = jax.tree.map(lambda x: _spoilt(x, valid), saved)
         regret, reward = saved[:2]
     else:
-        require_valid_arms(job, report, name)
-        warn_of_failures(saved.reward[..., -1], unconverged, f"{name}: ", "result.unconverged")
-        if job.survey.keeps.weights:
-            warn_of_blind_rounds(saved.observed, name)
-        regret, reward, unconverged, trace = _on_host((*saved[:2], unconverged, trace))
+        require_valid_runs(job, report, name)
+        warn_of_failures(unconverged, f"{name}: ", "result.unconverged")
+        if final.has_blind_rounds:
+            warn_of_blind_rounds(name)
+        regret, reward = saved[:2]
+        if job.is_float64 == job.x64:  # or else JAX would round them to float32
+            with backend.on_host():  # as an accelerator's memory may be too small for them
+                regret, reward, unconverged, trace = jax.device_put(
+                    (*saved[:2], unconverged, trace)
+                )
     outcomes = regret, reward, final.pulls, unconverged, trace, saved.observed
     return Result(job.save_at, *outcomes, *(verdict or ()))
 
 
-def require_valid_arms(job: Job, report: Report, name: str) -> None:
+def require_valid_runs(job: Job, report: Report, name: str) -> None:
     final, rule = report.final, type(job.rule).__name__
+    if report.saved is not None and not np.isfinite(report.saved.reward[..., -1]).all():
+        raise ValueError(
+            f"in some run of {name} a reward was NaN or infinite, or the rewards' sum overflowed; "
+            "check the arms' sampler, or state the rewards in larger units"
+        )
     if not final.is_whole(job.horizon).all():
         raise ValueError(
             f"{name} chose no valid arm in some round: an index was NaN, "
@@ -127,38 +144,38 @@ def require_valid_arms(job: Job, report: Report, name: str) -> None:
         warnings.warn(message, RuntimeWarning, stacklevel=4)
 
 
-def warn_of_failures(reward: Any, unconverged: Any, owner: str, place: str) -> None:
-    if not np.isfinite(reward).all():
-        warnings.warn("some rewards or their sums overflowed; enable float64", stacklevel=4)
-    if failures := int(unconverged.sum(dtype=np.int64)):
+def warn_of_failures(unconverged: Any, owner: str, place: str) -> None:
+    if failures := int(np.sum(unconverged, dtype=np.int64)):
         message = f"{owner}{failures:,} solves did not converge; see {place}"
         warnings.warn(message, RuntimeWarning, stacklevel=4)
 
 
-def warn_of_blind_rounds(observed: Any, name: str) -> None:
-    """Of observers that read the weighted estimates."""
-    last = (x for key, x in observed.items() if key not in ("mean", "variance"))
-    if any(np.isnan(values).any() for values in jax.tree.leaves(list(last))):
-        warnings.warn(
-            f"weighted estimates are NaN for an arm once {name} has given it probability 0; "
-            "wrap the policy in Allocation(policy, floor=...) to keep every arm in play",
-            stacklevel=4,
-        )
+def warn_of_blind_rounds(name: str) -> None:
+    warnings.warn(
+        f"weighted estimates are NaN for an arm once {name} has given it probability 0; "
+        "wrap the policy in Allocation(policy, floor=...) to keep every arm in play",
+        stacklevel=4,
+    )
 
 
-def _is_valid(policy: Policy, arms: Arms, rule: Rule | None) -> jax.Array:
-    needs = [*policy.requirements(arms.hull), *(rule.requirements(arms.hull) if rule else ())]
-    return is_valid((policy, arms, rule), needs)
+def _valid_cells(job: Job) -> jax.Array:
+    """Under a trace, for which cells of the grid a concrete call would play as this one did."""
+    policy, arms, rule = job.policy, job.arms, job.rule
+
+    def holds(policy: Policy, arms: Arms, rule: Rule | None) -> jax.Array:
+        needs = [*policy.requirements(arms.hull), *(rule.requirements(arms.hull) if rule else ())]
+        return is_valid((policy, arms, rule), needs)
+
+    valid = map_cells(holds, policy, arms, rule)
+    for need in noise_requirements(getattr(rule, "model", None), arms):
+        valid &= jnp.broadcast_to(need.holds, job.shape)
+    if not job.x64 and is_traced((policy, arms)):
+        too_fine = is_too_fine(policy, arms, job.horizon, job.reads_estimates)
+        valid &= ~jnp.broadcast_to(too_fine, job.shape)
+    return valid
 
 
 def _spoilt(values: jax.Array, valid: jax.Array) -> jax.Array:
     if not jnp.issubdtype(values.dtype, jnp.floating):
         return values
     return jnp.where(jnp.expand_dims(valid, range(valid.ndim, values.ndim)), values, jnp.nan)
-
-
-def _on_host(arrays: Any) -> Any:
-    """As JAX arrays in the host's memory, since an accelerator's may be too small for them."""
-    with contextlib.suppress(RuntimeError), jax.default_device(jax.local_devices(backend="cpu")[0]):
-        return jax.device_put(arrays)
-    return arrays  # JAX_PLATFORMS leaves the CPU out

@@ -43,7 +43,7 @@ class Rounds(Way):
         policy, n_arms, keeps = setting.policy, len(setting.gaps), setting.keeps
         own_key = key_for("policy", key)
         if policy.steps_as_learner:
-            state: Any = State.first(own_key, horizon, policy.start(n_arms))
+            state: Any = State.first(own_key, n_arms, horizon, policy.start(n_arms))
         else:
             first, arm = policy.init(as_key(own_key), n_arms, horizon)
             state = _with_settled_types(policy, first), _as_arm(policy, arm)
@@ -134,7 +134,7 @@ def _reward(setting: Setting, run: Run, arm: Array, ahead: Array | int = 0) -> A
 def _with_settled_types(policy: Policy, state: Any) -> Any:
     """A state may begin as a Python 0 and become a float, as it may in `lax.scan`."""
     state = jax.tree.map(jnp.asarray, state)
-    later, _ = jax.eval_shape(lambda state: policy.step(state, jnp.zeros(())), state)
+    later, _ = jax.eval_shape(lambda *x: policy.step(*x), state, jnp.zeros(()))
     if jax.tree.map(jnp.shape, later) != jax.tree.map(jnp.shape, state):
         raise TypeError(f"{type(policy).__name__}.step must keep the structure and shapes of state")
     return jax.tree.map(

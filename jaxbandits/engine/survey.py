@@ -7,7 +7,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 
-from ..numerics.programs import Recent, digest, has_users_code, signature
+from ..numerics.programs import Recent, callbacks, digest, has_users_code, signature
 from ..numerics.streams import word
 from ..parameters import leaf_batch, leaf_specs
 from .run import Keeps, Report, Setting, View
@@ -22,11 +22,12 @@ class Survey(NamedTuple):
     run_bytes: int  # at most
     signature: Hashable
     digest: str | None  # of its program, if any of that is a user's
+    callbacks: tuple[Any, ...]
 
     @property
     def identity(self) -> Hashable:
         """Equal for settings that one compiled program can play."""
-        return self.signature, self.digest
+        return self.signature, self.digest, self.callbacks
 
 
 def survey(setting: Setting, horizon: Any) -> Survey:
@@ -53,7 +54,7 @@ def _traced(inputs: tuple[Setting, Any]) -> Survey:
         way, zero = setting.way, jnp.int32(0)
         before = way.begin(setting, (word(0), word(0)), horizon)
         run = way.advance(setting, before, zero)
-        stop = zero.astype(int) + 1
+        stop = jnp.ones((), getattr(horizon, "dtype", jnp.int32))
         view = View(setting, way.show(setting, run, stop, zero == 0)[1], stop)
         report = setting.observer.report(view)
         needs.update(view.read)
@@ -72,6 +73,7 @@ def _traced(inputs: tuple[Setting, Any]) -> Survey:
         sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(run)),
         signature(inputs),
         code,
+        callbacks(program) if code else (),
     )
 
 

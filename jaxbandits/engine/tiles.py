@@ -72,8 +72,10 @@ def choose_tiling(
     """For a job that so many processes share, each with devices like these."""
     devices, found = devices or tuple(backend.devices()), job.survey
     platform = platform or devices[0].platform
-    if platform == "tpu" and job.method == "leap":
-        raise ValueError('method="leap" needs float64, which a TPU lacks; set JAX_PLATFORMS=cpu')
+    if job.method == "leap":
+        backend.require_float64('method="leap"', platform)
+    elif job.is_float64 and not job.x64:
+        backend.require_float64("telling these arms' rewards apart", platform)
     on_cpu, several = platform == "cpu", len(job.save_at) > 1 or job.observer.traces
     slots = (1024 if job.observer.traces else 128) if on_cpu else 32 if several else 2
     own = _bytes(job.take(np.arange(1), 1).own)

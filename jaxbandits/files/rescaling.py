@@ -4,6 +4,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from ..arms.base import Arms
+from ..numerics.backend import float64_on_host
+from ..parameters import widened
 from ..policies.base import Policy
 from ..policies.wrapper import Rescaled
 from .groups import InstanceGroup
@@ -11,10 +14,19 @@ from .groups import InstanceGroup
 
 def reward_range(groups: Iterable[InstanceGroup]) -> tuple[float, float]:
     """The least and the greatest reward of any instance, or NaN if any family does not say."""
-    hulls = [group.arms.hull for group in groups]
+    ends = np.array([_ends(group.arms) for group in groups])
+    return float(ends[:, 0].min()), float(ends[:, 1].max())
+
+
+def _ends(arms: Arms) -> tuple[float, float]:
+    """With all their digits, unless float32 computes an end that lies beyond those."""
+    low, high = np.min(np.asarray(arms.hull.low)), np.max(np.asarray(arms.hull.high))
+    with float64_on_host():
+        support = widened(arms).support
+        least, most = np.min(np.asarray(support.low)), np.max(np.asarray(support.high))
     return (
-        float(np.min([np.min(np.asarray(hull.low)) for hull in hulls])),
-        float(np.max([np.max(np.asarray(hull.high)) for hull in hulls])),
+        least if least.astype(low.dtype) <= low else low,
+        most if most.astype(high.dtype) >= high else high,
     )
 
 

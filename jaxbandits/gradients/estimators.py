@@ -1,5 +1,6 @@
 """Which estimator each parameter gets, and its samples."""
 
+import dataclasses
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -11,17 +12,19 @@ import numpy as np
 from jax import Array
 
 from ..arms.base import Arms
+from ..arms.precision import is_blurred
 from ..engine.job import Job, as_horizon
 from ..engine.progress import Progress, ignore
 from ..engine.result import Result
 from ..engine.simulation import perform
-from ..numerics import programs
+from ..numerics import backend, programs
 from ..parameters import (
     by_path,
     in_trace,
     map_cells,
     parameter,
     specs_by_path,
+    widened,
     with_values,
 )
 from ..policies.base import Policy
@@ -41,7 +44,7 @@ RARE = (
     "gradient nor its standard error is reliable; add runs"
 )
 NO_ROOM = "no room to smooth: it is at the edge of its range, or moving it breaks a constraint"
-OVERFLOW = "the score overflowed; enable float64"
+OVERFLOW = "its score is NaN or infinite at some reward or choice"
 KINKED = "the best arm changes between the two values, so regret has a kink; narrow the smoothing"
 UNMOVED = "no run showed any effect of it; add runs or, where it is smoothed, widen the smoothing"
 
@@ -106,7 +109,38 @@ def rounds_to_sample(job: Job, asked: str = AUTO) -> int:
 def sample(
     job: Job, paths: Sequence[str], width: float, progress: Progress = ignore, asked: str = AUTO
 ) -> tuple[Result, dict[str, Samples]]:
-    """The result of the job's runs, and the samples for these parameters."""
+    """The result of the job's runs, and the samples for these parameters.
+
+    Moved parameters and scores need the digits that the runs need, so all are in one precision.
+    """
+    arguments = paths, width, progress, asked
+    if job.x64 or job.is_traced:
+        return _sample(job, *arguments)
+    if not (job.is_float64 or is_blurred(job.arms, 1e-5)):
+        result, samples = _sample(job, *arguments)
+        if not any(_has_overflowed(each, len(job.shape)) for each in samples.values()):
+            return result, samples
+    backend.require_float64("this gradient")
+    with jax.enable_x64(True):
+        policy, arms = widened((job.policy, job.arms))
+        wide = dataclasses.replace(job, policy=policy, arms=arms, x64=True)
+        return jax.tree.map(_in_numpy, _sample(wide, *arguments))
+
+
+def _in_numpy(leaf: Any) -> Any:
+    return np.asarray(leaf) if isinstance(leaf, jax.Array) else leaf
+
+
+def _has_overflowed(samples: Samples, batch_ndim: int) -> bool:
+    if samples.estimator != SCORE:
+        return False
+    found = caveats(samples, batch_ndim)
+    return bool(np.any(found[OVERFLOW] & ~found[AT_EDGE]))
+
+
+def _sample(
+    job: Job, paths: Sequence[str], width: float, progress: Progress, asked: str
+) -> tuple[Result, dict[str, Samples]]:
     planned, problem = plan(job.policy, job.arms, asked), Problem(job.policy, job.arms)
     result = play(job, progress)
     scored = [path for path in paths if planned[path] == SCORE]

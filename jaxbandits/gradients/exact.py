@@ -15,6 +15,7 @@ from jax.scipy.special import ndtr
 from jaxtyping import Array, Float
 
 from ..arms.base import Arms
+from ..arms.precision import precise
 from ..engine.job import as_horizon, require_pair
 from ..numerics import programs
 from ..numerics.derivatives import one_unless_differentiated
@@ -46,6 +47,7 @@ _FIRST_ORDER_ONLY = (
 Pulls = Callable[[Any, Any, int], Array]
 
 
+@precise
 def exact_regret(
     policy: Policy, arms: Arms, *, horizon: int | float, smoothing: float = WIDTH
 ) -> Float[Array, "*batch"]:
@@ -72,6 +74,7 @@ def exact_regret(
     """
     require_pair(policy, arms)
     rounds = as_horizon(horizon)
+    policy = policy.prepare(arms.n_arms, rounds)
     regret = _exact(policy, arms, rounds, _method(policy, arms, rounds), as_width(smoothing))
     if not is_traced(regret) and np.isnan(regret).any():
         raise ValueError(

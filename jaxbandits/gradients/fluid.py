@@ -1,26 +1,28 @@
 """`fluid_regret`."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
 from ..arms.base import Arms
+from ..arms.precision import in_float64, precise
 from ..engine.job import require_pair
 from ..numerics import programs
-from ..parameters import as_count, in_trace, is_valid, map_cells
+from ..parameters import as_count, is_traced, is_valid, map_cells
 from ..policies.base import Policy
 from ..policies.index import Stats
-from ..policies.precision import warn_of_rounding
+from ..policies.precision import needs_float64
 
 MAX_HORIZON = 10**18
 
 
+@precise
 def fluid_regret(policy: Policy, arms: Arms, *, horizon: int | float) -> Float[Array, "*batch"]:
     """The regret of an index policy if every reward were its arm's mean.
 
@@ -31,20 +33,16 @@ def fluid_regret(policy: Policy, arms: Arms, *, horizon: int | float) -> Float[A
     Args:
         policy: An `IndexPolicy` whose index for an arm does not rise with that arm's pulls or
             depend on the other arms' pulls, or `KLUCB` or `IMED` under a one-parameter model.
-            It may be `Rescaled`.
+            It may be `Rescaled`. `Greedy` is refused, as all its regret is bad luck.
         arms: Any arm family.
         horizon: The number of rounds.
     """
     require_pair(policy, arms)
     if (rounds := as_count(horizon, "horizon")) > MAX_HORIZON:
         raise ValueError(f"horizon must be at most {MAX_HORIZON:.0e}, not {horizon}")
-    regret = _fluid(policy, arms, jnp.asarray(float(rounds)))
-    if not in_trace((policy, arms)):
-        warn_of_rounding(policy, arms, rounds)
-    if not policy.is_optimistic:
-        message = "Greedy's regret comes from bad luck, which fluid_regret leaves out"
-        warnings.warn(message, stacklevel=2)
-    return regret
+    if not is_traced((policy, arms)) and needs_float64(policy, arms, rounds):
+        return in_float64(_fluid, policy, arms, np.asarray(rounds, float))
+    return _fluid(policy, arms, jnp.asarray(float(rounds)))
 
 
 @programs.jit

@@ -16,7 +16,7 @@ from ..arms.base import Arms
 from ..engine.feedback import Feedback
 from ..engine.progress import Progress, reporting
 from ..numerics.estimates import Estimate
-from ..parameters import batch_shape, by_path, is_traced, with_values
+from ..parameters import as_given, batch_shape, by_path, is_traced, with_values
 from ..policies.base import Policy
 from . import estimators
 from .coordinates import Problem
@@ -75,7 +75,7 @@ class Sensitivity(eqx.Module):
         for name, estimator in planned.items():
             if estimator == estimators.NONE:
                 continue
-            numbers = [np.asarray(column[name]) for column in columns]
+            numbers = [as_given(column[name]) for column in columns]
             caveats = [(note, np.asarray(where)) for note, where in self._caveats[name].items()]
             for index in np.ndindex(numbers[0].shape):
                 note = next((note for note, where in caveats if where[index]), "")

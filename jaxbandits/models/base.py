@@ -7,7 +7,6 @@ from typing import Any, ClassVar, NamedTuple, NoReturn
 
 import equinox as eqx
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
 from ..arms.base import Arms, Support
@@ -92,9 +91,12 @@ class Model(Parametrised):
         """`upper` on any scale that keeps its order."""
         return self.upper(summary, level)
 
-    def upper_saturates(self, means: np.ndarray, horizon: int) -> np.ndarray:
-        """For which of these [*batch, K] means float32 rounds `upper_rank` up to the best arm's."""
-        return np.array(False)
+    def upper_saturates(self, means: Any, reach: Any) -> Any:
+        """For which of these [*batch, K] means float32 rounds `upper_rank` up to the best arm's.
+
+        `reach` is e to the largest threshold, which by default is the horizon.
+        """
+        return False
 
     def lower(self, summary: Summary, level: Array) -> Array:
         """Each arm's smallest mean within its `level`."""

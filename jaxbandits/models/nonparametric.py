@@ -16,6 +16,7 @@ from ..arms.moments import moment
 from ..arms.quadrature import Atoms
 from ..numerics import duals, meeting
 from ..numerics.descent import Minimum, Pair, Solver, solve_each
+from ..numerics.estimates import numpy_for
 from ..numerics.histogram import Histogram
 from ..numerics.standing import Costs, Standing
 from ..parameters import (
@@ -25,6 +26,8 @@ from ..parameters import (
     Group,
     Parameter,
     as_count,
+    as_given,
+    ordered,
     parameter,
     stands_for,
 )
@@ -255,8 +258,7 @@ class Bounded(Nonparametric):
     anytime_dimension: ClassVar[int] = 1
 
     def constraints(self) -> Iterator[Constraint]:
-        low, high = jnp.broadcast_arrays(self.low, self.high)
-        yield Constraint(low < high, "models.Bounded: low, {}, must be below high, {}", (low, high))
+        yield ordered(self.low, self.high, "models.Bounded")
 
     @property
     def assumes_unit_range(self) -> bool:
@@ -276,12 +278,13 @@ class Bounded(Nonparametric):
             tuple(ends),
         )
 
-    def upper_saturates(self, means: np.ndarray, horizon: int) -> np.ndarray:
+    def upper_saturates(self, means: Any, reach: Any) -> Any:
         """After one poor reward, an index is about room / t below the top."""
-        low, high = (np.asarray(end, float)[..., None] for end in (self.low, self.high))
+        xp = numpy_for((self, means))
+        low, high = (xp.asarray(as_given(end), float)[..., None] for end in (self.low, self.high))
         room = (high - means) / (high - low)
         least = room.min(axis=-1, keepdims=True)
-        return (room > least) & (room < 1e-6 * horizon) & (least < 2e-3)
+        return (room > least) & (room < 1e-6 * reach) & (least < 2e-3)
 
     @property
     def frame(self) -> tuple[Array, Array]:

@@ -2,15 +2,18 @@
 
 import abc
 from collections.abc import Iterator
-from typing import ClassVar
+from typing import Any, ClassVar
 
+import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 
 from ..arms.base import Arms, Support
 from ..arms.quadrature import Atoms
+from ..arms.spread import spreads
 from ..numerics import kl, samplers
 from ..numerics.backend import fence
+from ..numerics.estimates import numpy_for
 from ..numerics.roots import farthest_within
 from ..numerics.selection import pick
 from ..numerics.standing import Costs, Standing
@@ -191,10 +194,21 @@ class Bernoulli(OneParameter):
         return BetaPosterior(prior[0] + wins, prior[1] + losses)
 
 
-class Gaussian(OneParameter):
-    """Normal rewards with a known `std`. The prior is (mean, pseudo-count)."""
+class _Unstated(float):
+    """A default, as against the same number when it is given."""
 
-    std: Parameter = parameter(POSITIVE, default=1.0, assumption=True)
+
+class Gaussian(OneParameter):
+    """Normal rewards with a known `std`. The prior is (mean, pseudo-count).
+
+    With `std` left out, stopping rules and lower bounds refuse arms that are noisier than 1.
+    """
+
+    std: Parameter = parameter(POSITIVE, default=_Unstated(1), assumption=True)
+    _is_stated: bool = eqx.field(default=True, init=False, repr=False, static=True)
+
+    def __post_init__(self) -> None:
+        self._is_stated = not isinstance(self.std, _Unstated)
 
     def kl(self, mean: Array, other: Array) -> Array:
         return ((other - mean) / self.std) ** 2 / 2
@@ -221,6 +235,19 @@ class Gaussian(OneParameter):
     def posterior(self, summary: Tally, prior: Group) -> Posterior:
         count = prior[1] + summary.pulls.astype(float)
         return NormalPosterior(prior[0] * prior[1] + summary.total.value, count, self.std)
+
+
+def noise_requirements(model: Any, arms: Arms) -> Iterator[Constraint]:
+    """For a result that holds only if the arms are no noisier than the model says."""
+    if isinstance(model, Gaussian) and not model._is_stated:
+        xp = numpy_for((model, arms))
+        spread, std = xp.broadcast_arrays(spreads(arms).max(axis=-1), xp.asarray(model.std))
+        yield Constraint(
+            ~(spread > std * (1 + 1e-5)),
+            "models.Gaussian assumes a std of 1 unless one is given, but an arm's rewards have a "
+            "standard deviation of {}. State the noise, as in Gaussian(std={}).",
+            (spread, spread),
+        )
 
 
 class Poisson(OneParameter):

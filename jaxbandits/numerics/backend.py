@@ -1,13 +1,15 @@
 """What the numerics know of the device that they are compiled for.
 
-Policies, models and arms never import this. They call the numerics, which do.
+The formulas of policies, models and arms never read this. They call the numerics, which do.
 """
 
+import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
@@ -32,6 +34,44 @@ def target() -> str:
 
 def on_cpu() -> bool:
     return target() == "cpu"
+
+
+@contextlib.contextmanager
+def on_host() -> Iterator[None]:
+    """Make the CPU the default device, unless JAX_PLATFORMS leaves it out."""
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(RuntimeError):
+            stack.enter_context(jax.default_device(jax.local_devices(backend="cpu")[0]))
+            stack.enter_context(compiling_for(None))
+        yield
+
+
+@contextlib.contextmanager
+def float64_on_host() -> Iterator[None]:
+    """Compute on concrete values at once and in float64, even inside a caller's `jit`."""
+    in_trace = isinstance(jnp.arange(1), jax.core.Tracer)
+    at_once = jax.ensure_compile_time_eval() if in_trace else contextlib.nullcontext()
+    with on_host(), jax.enable_x64(True), at_once:
+        yield
+
+
+def require_float64(purpose: str, platform: str | None = None) -> None:
+    if (platform or target()) == "tpu":
+        raise ValueError(f"{purpose} needs float64, which a TPU lacks; set JAX_PLATFORMS=cpu")
+
+
+def with_float64(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call a function that computes in float64 inside. A TPU hands it to the host."""
+    if target() != "tpu":
+        return function(*arguments)
+    arrays, rest = eqx.partition(arguments, eqx.is_array)
+    compiled = jax.jit(lambda arrays: function(*eqx.combine(arrays, rest)))
+
+    def called(arrays: Any) -> Any:
+        with on_host():
+            return jax.device_get(compiled(jax.device_get(arrays)))
+
+    return jax.pure_callback(called, compiled.eval_shape(arrays), arrays, vmap_method="sequential")
 
 
 def compiler_options() -> dict[str, int] | None:

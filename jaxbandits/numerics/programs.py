@@ -121,6 +121,14 @@ def digest(program: Any) -> str:
     return _digests[program]
 
 
+def callbacks(program: Any) -> tuple[Any, ...]:
+    """The Python functions that a jaxpr calls as it runs. No digest can say what those do."""
+    jaxpr = getattr(program, "jaxpr", program)
+    own = (each.params["callback"] for each in jaxpr.eqns if "callback" in each.params)
+    inner = (x for each in jaxpr.eqns for x in core.jaxprs_in_params(each.params))
+    return (*own, *(function for each in inner for function in callbacks(each)))
+
+
 def _text(value: Any) -> Any:
     if isinstance(value, tuple | list):
         return list(map(_text, value))
@@ -148,7 +156,7 @@ def jit(function: _Function) -> _Function:
         program = eqx.filter_make_jaxpr(lambda *x, **y: function(*x, **y))(*arguments, **named)[0]
         if any(isinstance(value, jax.core.Tracer) for value in program.consts):
             return function(*arguments, **named)
-        key = signature((arguments, named)), digest(program)
+        key = signature((arguments, named)), digest(program), callbacks(program)
         return users.made(key, lambda: eqx.filter_jit(lambda *x, **y: function(*x, **y)))(
             *arguments, **named
         )

@@ -1,7 +1,8 @@
 """Each arm's adaptively weighted mean (Hadad, Hirshberg, Zhan, Wager and Athey, PNAS 2021).
 
-With e an arm's probability in a round, m its recorded mean and X the reward, the round's score is
-G = m + 1{played} (X - m) / e, and its weight is h = √e.
+With e an arm's probability in a round, m the mean of its earlier rewards and X the reward, the
+round's score is G = m + 1{played} (X - m) / e, and its weight is h = √e. Until the arm has an m,
+h = 0, since any stand-in for m would tie the estimate to the rewards' origin.
 """
 
 from typing import NamedTuple
@@ -9,7 +10,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from .tally import Sum
+from .tally import Sum, Tally
 
 
 class Weighting(NamedTuple):
@@ -27,10 +28,11 @@ class Weighting(NamedTuple):
         zeros = Sum.zeros((n_arms,))
         return Weighting(zeros, zeros, zeros, zeros, zeros, jnp.zeros(n_arms, bool))
 
-    def add(self, chances: Array, means: Array, played: Array, reward: Array) -> "Weighting":
-        score = means + jnp.where(played, (reward - means) / chances, 0)
-        weight, squares = jnp.sqrt(chances), self.squares.add(chances)
-        shift, share = score - self.centre.value, chances / squares.value
+    def add(self, chances: Array, earlier: Tally, played: Array, reward: Array) -> "Weighting":
+        score = earlier.mean + jnp.where(played, (reward - earlier.mean) / chances, 0)
+        square = jnp.where(earlier.pulls > 0, chances, 0)
+        weight, squares = jnp.sqrt(square), self.squares.add(square)
+        shift, share = score - self.centre.value, jnp.where(square > 0, square / squares.value, 0)
         return Weighting(
             self.weights.add(weight),
             self.scores.add(weight * score),

@@ -21,9 +21,11 @@ from .declaring import (
     is_valid,
     leaf_batch,
     leaf_specs,
+    ordered,
     parameter,
     stated_leaves,
 )
+from .digits import as_given, is_concrete_float, keeping_digits, widened, with_digits
 from .grids import map_cells, position_in, split_cells
-from .paths import by_path, specs_by_path, with_values
+from .paths import by_path, replaced, specs_by_path, with_values
 from .shortcuts import stands_for

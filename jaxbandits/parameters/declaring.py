@@ -13,10 +13,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from .digits import as_given, is_concrete_float, with_digits
 from .shortcuts import drop_stale_shortcuts
 
 Parameter: TypeAlias = Any
-"""Given as a number, a list or an array; read back as a floating-point JAX array."""
+"""Given as a number, a list or an array; read back as a floating-point JAX array.
+
+The digits that float32 loses are kept beside it, for gaps and for whatever is played in float64.
+"""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -127,6 +131,13 @@ class Constraint(NamedTuple):
         raise ValueError(self.message.format(*(f"{value[first]:.7g}" for value in values)))
 
 
+def ordered(low: Any, high: Any, owner: str) -> Constraint:
+    """By the digits given, since ends that float32 rounds together are played in float64."""
+    xp: Any = jnp if is_traced((low, high)) else np
+    low, high = xp.broadcast_arrays(as_given(low), as_given(high))
+    return Constraint(low < high, f"{owner}: low, {{}}, must be below high, {{}}", (low, high))
+
+
 class Parametrised(eqx.Module):
     """A pytree whose numeric fields become floating-point arrays, checked on construction.
 
@@ -159,13 +170,22 @@ class Parametrised(eqx.Module):
                     optional = value is None and self.__dataclass_fields__[name].default is None
                     convert = _as_counts if spec.domain.whole else as_floats
                     array = None if optional else convert(value, f"{type(self).__name__}: {name}")
-                    object.__setattr__(self, name, array)
+                    object.__setattr__(self, name, _inside(spec.domain, array))
             self._check_structure()
             batch_shape(self)
             check(self)
 
     def _check_structure(self) -> None:
         """Refuse what would make `constraints` fail obscurely."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy keeps the digits that were given."""
+        return vars(self) | {"__digits__": list(map(as_given, jax.tree.leaves(self)))}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        for pair in zip(jax.tree.leaves(self), vars(self).pop("__digits__", ()), strict=False):
+            with_digits(*pair)
 
     def __repr__(self) -> str:
         names = (x.name for x in dataclasses.fields(self) if x.repr and _is_stated(self, x))
@@ -194,9 +214,10 @@ def in_trace(tree: Any) -> bool:
 
 
 def as_floats(value: Any, name: str) -> Array:
-    """`value` as an array of JAX's default float type."""
+    """`value` as an array of JAX's default float type, which keeps its digits."""
     if isinstance(value, jax.Array) or (isinstance(value, list | tuple) and _holds_tracer(value)):
-        return jnp.asarray(value, float)
+        floats = jnp.asarray(value, float)
+        return floats if floats is value else with_digits(floats, as_given(value))
     if _holds_mask(value):
         raise TypeError(f"{name} must not be a masked array; use its filled(...) or compressed()")
     try:
@@ -206,7 +227,14 @@ def as_floats(value: Any, name: str) -> Array:
     if array.dtype.kind not in "biuf":
         raise TypeError(f"{name} must be a number or an array of numbers, not {value!r:.80}")
     with np.errstate(over="ignore"):  # the domain check names an overflow
-        return jnp.asarray(array.astype(jnp.result_type(float)))
+        return with_digits(jnp.asarray(array.astype(jnp.result_type(float))), as_given(array))
+
+
+def _inside(domain: Domain, array: Any) -> Any:
+    """`array`, less any digits that lie just outside the domain, as in 1.0000000000000002."""
+    if not is_concrete_float(array) or (inside := domain.contains(as_given(array))).all():
+        return array
+    return with_digits(array, np.where(inside, as_given(array), np.asarray(array)))
 
 
 def _as_counts(value: Any, name: str) -> Any:
@@ -289,14 +317,12 @@ def constraints(tree: Any) -> Iterator[Constraint]:
 
 def check(tree: Any) -> None:
     """Raise a `ValueError` for the first concrete value that breaks a constraint."""
-    on_host = jax.tree.map(lambda x: np.asarray(x) if _is_concrete_array(x) else x, tree)
+    on_host = jax.tree.map(
+        lambda x: with_digits(np.array(x), as_given(x)) if is_concrete_float(x) else x, tree
+    )
     with np.errstate(all="ignore"):  # NumPy compiles nothing, and a constraint names the fault
         for constraint in constraints(on_host):
             constraint.enforce()
-
-
-def _is_concrete_array(leaf: Any) -> bool:
-    return eqx.is_inexact_array(leaf) and not is_traced(leaf)
 
 
 def is_valid(tree: Any, extra: Iterable[Constraint] = ()) -> Array:

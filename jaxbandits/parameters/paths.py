@@ -28,6 +28,13 @@ def specs_by_path(tree: Any) -> dict[str, Spec]:
     return specs
 
 
+def replaced(module: Any, **fields: Any) -> Any:
+    """A copy with new values in some fields. No constructor is called, and nothing is checked."""
+    changed = object.__new__(type(module))
+    vars(changed).update(vars(module) | fields)
+    return changed
+
+
 def with_values(tree: Any, values: Mapping[str, Any]) -> Any:
     """`tree` with new leaves at some paths. Nothing is checked."""
     leaves = [values.get(path, leaf) for path, leaf in by_path(tree).items()]

@@ -46,6 +46,7 @@ class Allocation(Wrapper):
     burn_in: Parameter = parameter(Domain(0, whole=True), default=0, assumption=True)
     floor: Parameter = parameter(PROBABILITY, default=0.0, assumption=True)
     power: Parameter = eqx.field(default=1, metadata={"spec": Spec(NON_NEGATIVE, floats=False)})
+    _cell: int | None = eqx.field(default=None, init=False, repr=False, static=True)  # for replays
 
     def __post_init__(self) -> None:
         if isinstance(self.power, numbers.Real) and self.power == 1:
@@ -90,6 +91,13 @@ class Allocation(Wrapper):
     @stands_for(*CHOOSING)
     def follows_its_data(self) -> bool:
         return True
+
+    @property
+    def cell(self) -> int:
+        """Of the round's stream: one that neither the policy nor an allocation in it draws from."""
+        inner = jax.tree.leaves(self.policy, is_leaf=lambda node: isinstance(node, Allocation))
+        free = min((x.cell - 1 for x in inner if isinstance(x, Allocation)), default=2**24 - 5)
+        return self._cell or free
 
     def mixed(self, chances: Array) -> Array:
         """The probabilities after the burn-in, from those of `policy`."""
@@ -142,9 +150,7 @@ class _Allocated(Choice):
     def sample(self, stream: Stream) -> Array:
         floor, n_arms = self.rule.floor, self.n_arms
         if isinstance(self.rule.power, _Untempered):
-            # From a cell that neither the policy nor an allocation inside it draws from.
-            cell = 2**24 - 1 - len(jax.tree.leaves(self.rule))
-            place = Stream(stream.key, stream.position, cell).uniform() / floor
+            place = Stream(stream.key, stream.position, self.rule.cell).uniform() / floor
             arm = jnp.where(place < n_arms, place.astype(jnp.int32), self.inner.sample(stream))
             arm = jnp.where(n_arms * floor > 1 + 1e-6, -1, arm)
         else:

@@ -1,8 +1,9 @@
 """The two ways to write a policy: `Policy` for anything, `Learner` to record and choose apart."""
 
 import abc
+import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, Self
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +12,15 @@ from jax import Array, lax
 
 from ..arms.base import Arms, Support
 from ..numerics.streams import Stream, Words, key_words
-from ..parameters import Constraint, Parametrised, batch_shape, is_traced, stands_for
+from ..parameters import (
+    Constraint,
+    Parametrised,
+    as_count,
+    as_floats,
+    batch_shape,
+    is_traced,
+    stands_for,
+)
 from .coins import Coins, Leap
 
 Memory = Any
@@ -84,10 +93,11 @@ class Policy(Parametrised):
     def review(self, arms: Arms) -> None:
         """Warn of concrete arms that break an assumption, but on which the policy can still run."""
 
-    def require_horizon(self, n_arms: int, horizon: int) -> None:
-        """Refuse a horizon that is too short for its plan on so many arms."""
+    def prepare(self, n_arms: int, horizon: int) -> Self:
+        """The policy with its plan worked out on the host, or a refusal if it can have none."""
+        return self
 
-    def finest_gaps(self, means: np.ndarray, horizon: int) -> np.ndarray:
+    def finest_gaps(self, means: Any, horizon: int) -> Any:
         """How far below the best each of these [*batch, K] means must be for float32 to tell."""
         return 1e-5 * abs(means)  # about 100 floats, so rounding is 1% of such a gap
 
@@ -182,11 +192,6 @@ class Policy(Parametrised):
         """An arm's mean in the units of `fluid_index`."""
         return mean
 
-    @property
-    def is_optimistic(self) -> bool:
-        """Whether its index adds anything to the mean."""
-        return True
-
     def _refuse(self, error: type[Exception], needs: str, advice: str = "") -> NoReturn:
         kind = type(self)
         why = "" if kind.__module__.startswith("jaxbandits.") else _WHY_NOT
@@ -203,21 +208,28 @@ _JITTABLE = frozenset((*PLAYING, "probabilities"))
 _WHY_NOT = " (a subclass loses this if it overrides a method that its parent plays by)"
 
 
+@jax.tree_util.register_static
+class _ArmCount(int):
+    """It stays a Python number under a trace."""
+
+
 class State(NamedTuple):
     """A learner's state between rounds."""
 
     key: Words
     horizon: Array
-    chosen: Array  # how many arms have been chosen
+    chosen: Array  # how many arms have been chosen, here or in a log that was recorded
     recorded: Array  # how many rewards have been recorded
     arm: Array  # the last choice
     owed: Array  # how many more times that choice must be repeated
     memory: Memory
+    n_arms: int
 
     @staticmethod
-    def first(key: Words, horizon: Any, memory: Memory) -> "State":
+    def first(key: Words, n_arms: int, horizon: Any, memory: Memory) -> "State":
         zero, memory = jnp.int32(0), jax.tree.map(jnp.asarray, memory)
-        return State(key, jnp.asarray(horizon, jnp.int32), zero, zero, zero, zero, memory)
+        horizon = jnp.asarray(horizon, jnp.int32)
+        return State(key, horizon, zero, zero, zero, zero, memory, _ArmCount(n_arms))
 
     @property
     def round(self) -> Round:
@@ -264,19 +276,37 @@ class Learner(Policy):
     def init(self, key: Array, n_arms: int, horizon: int) -> tuple[Any, Array]:
         if batch_shape(self):
             raise ValueError(f"init plays one run, so vmap it over this grid of policies: {self!r}")
-        if not is_traced(horizon):
-            self.require_horizon(n_arms, horizon)
-        return self.choose(State.first(key_words(key), horizon, self.start(n_arms)))
+        prepared = self if is_traced(horizon) else self.prepare(n_arms, horizon)
+        return self.choose(State.first(key_words(key), n_arms, horizon, prepared.start(n_arms)))
 
     def step(self, state: State, reward: Array) -> tuple[Any, Array]:
         return self.choose(self.record(state, state.arm, reward))
 
     def record(self, state: State, arm: Array, reward: Array) -> State:
-        """The state after learning that `arm` paid `reward`."""
+        """The state after learning that `arm` paid `reward`. Concrete ones are checked."""
+        self._check_record(state.n_arms, arm, reward)
         arm, reward = jnp.asarray(arm, jnp.int32), jnp.asarray(reward, float)
         stream = Stream(state.key, state.recorded).split()[1]
         memory = self.update(state.memory, arm, reward, stream)
-        return state._replace(memory=memory, recorded=state.recorded + 1)
+        recorded = state.recorded + 1
+        chosen = jnp.maximum(state.chosen, recorded)
+        return state._replace(memory=memory, chosen=chosen, recorded=recorded)
+
+    def _check_record(self, n_arms: int, arm: Any, reward: Any) -> None:
+        owner = f"{type(self).__name__}.record"
+        if jnp.ndim(arm) or jnp.size(reward) != 1:
+            shapes = f"shapes {jnp.shape(arm)} and {jnp.shape(reward)}"
+            raise ValueError(f"{owner} takes one arm and one reward, not {shapes}")
+        if not is_traced(arm) and as_count(arm, f"{owner}: arm", 0) >= n_arms:
+            raise ValueError(f"{owner}: arm must be from 0 to {n_arms - 1}, not {arm}")
+        if is_traced(reward):
+            return
+        with jax.ensure_compile_time_eval():
+            value = np.asarray(as_floats(reward, f"{owner}: reward")).reshape(())
+            if not math.isfinite(value):
+                raise ValueError(f"{owner}: reward must be finite, not {reward}")
+            for need in self.requirements(Support(value, value, np.True_)):
+                need._replace(message=f"{owner} was given {value:.7g}: {need.message}").enforce()
 
     def choose(self, state: State) -> tuple[State, Array]:
         """The state after choosing the next round's arm, and that arm."""

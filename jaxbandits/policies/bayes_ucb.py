@@ -1,15 +1,14 @@
 """Bayes-UCB."""
 
-import warnings
+from collections.abc import Iterator
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
-from ..arms.base import Arms
+from ..arms.base import Support
 from ..numerics.beta import upper_rank
 from ..numerics.tally import Tally
-from ..parameters import stands_for
+from ..parameters import Constraint, stands_for
 from .base import RANKING, Interval, Round
 from .index import Stats, unpulled_first
 from .ucb import UnitIndex
@@ -25,8 +24,8 @@ def _rank(stats: Stats, losses: Array | None = None) -> Array:
 class BayesUCB(UnitIndex):
     """The 1 - 1/(t + 1) quantile of the posterior, Beta(1 + wins, 1 + losses).
 
-    A reward r in [0, 1] counts as r wins and 1 - r losses. Other rewards have no such posterior:
-    the policy warns, and clips each arm's mean to [0, 1].
+    A reward r in [0, 1] counts as r wins and 1 - r losses. Other rewards have no such posterior,
+    and are refused.
     """
 
     def index(self, stats: Stats) -> Array:
@@ -46,12 +45,11 @@ class BayesUCB(UnitIndex):
             1 - self.index(stats._replace(mean=1 - stats.mean)), self._scores(memory, now)
         )
 
-    def review(self, arms: Arms) -> None:
-        low, high, _ = map(np.asarray, arms.hull)
-        if low.min() < 0 or high.max() > 1 + 1e-6:  # rescaling can round the top end up
-            warnings.warn(
-                f"BayesUCB assumes rewards in [0, 1], but the arms' support runs from "
-                f"{low.min():.7g} to {high.max():.7g}, so it clips their means. If the rewards "
-                "are bounded, wrap the policy in Rescaled(policy, low, high).",
-                stacklevel=3,
-            )
+    def requirements(self, support: Support) -> Iterator[Constraint]:
+        outside = (support.low < 0) | (support.high > 1 + 1e-6)  # rescaling can round the top up
+        yield Constraint(
+            ~outside,
+            "BayesUCB needs rewards in [0, 1], but the arms' support runs from {} to {}. If the "
+            "rewards are bounded, wrap the policy in Rescaled(policy, low, high).",
+            (support.low, support.high),
+        )

@@ -1,9 +1,10 @@
 """Policies that take the arms in turn, for ever or for a while."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -18,8 +19,10 @@ from ..parameters import (
     Domain,
     Parameter,
     as_count,
+    as_floats,
     is_traced,
     parameter,
+    replaced,
     stands_for,
 )
 from .base import CHOOSING, Round, State
@@ -47,10 +50,16 @@ class RoundRobin(TallyChooser):
         return jnp.ones_like(coins.wins), horizon
 
 
+def default_passes(n_arms: Any, horizon: Any) -> Any:
+    xp = np if isinstance(horizon, np.ndarray | np.generic) else jnp
+    return xp.maximum(1, xp.ceil(xp.cbrt((horizon / n_arms) ** 2 * xp.log(horizon))))
+
+
 class Commitment(NamedTuple):
     tally: Tally
     explored: Array  # whether each arm has had its rewards
     arm: Array  # -1 while exploring
+    passes: Array  # as they were prepared, or else 0
 
 
 class ExploreThenCommit(Chooser):
@@ -79,12 +88,19 @@ class ExploreThenCommit(Chooser):
         scale = xp.where((gap > 0) & (std > 0), 2 * std / gap, xp.nan) ** 2
         return cls(xp.maximum(1, xp.ceil(scale * xp.log(as_count(horizon, "horizon") / scale))))
 
+    def prepare(self, n_arms: int, horizon: int) -> Self:
+        """Float32 would round the default length to one pass more or less at some horizons."""
+        if self.pulls_per_arm is not None:
+            return self
+        with jax.ensure_compile_time_eval():
+            passes = as_floats(default_passes(n_arms, np.float64(horizon)), "pulls_per_arm")
+        return replaced(self, pulls_per_arm=passes)
+
     def passes(self, n_arms: int, horizon: Array) -> Array:
         """How many times each arm is explored."""
         if self.pulls_per_arm is not None:
             return self.pulls_per_arm
-        rounds = horizon.astype(float)
-        return jnp.maximum(1, jnp.ceil(jnp.cbrt((rounds / n_arms) ** 2 * jnp.log(rounds))))
+        return default_passes(n_arms, horizon.astype(float))
 
     def _whole_passes(self, n_arms: int, horizon: Array) -> Array:
         """`passes` as an integer like `horizon`. One beyond its range becomes the largest."""
@@ -98,7 +114,8 @@ class ExploreThenCommit(Chooser):
         return jnp.where((self._lost != 0) & (exact.astype(jnp.float32) == rounded), exact, whole)
 
     def start(self, n_arms: int) -> Commitment:
-        return Commitment(Tally.empty(n_arms), jnp.array(False), jnp.int32(-1))
+        passes = jnp.asarray(0 if self.pulls_per_arm is None else self.pulls_per_arm, float)
+        return Commitment(Tally.empty(n_arms), jnp.array(False), jnp.int32(-1), passes)
 
     def update(self, memory: Commitment, arm: Array, reward: Array, stream: Stream) -> Commitment:
         return memory._replace(tally=memory.tally.record(arm, reward))
@@ -108,7 +125,10 @@ class ExploreThenCommit(Chooser):
 
     def choice_among(self, memory: Commitment, now: Round, count: Any) -> tuple[Commitment, Choice]:
         tally, n_arms = memory.tally, len(memory.tally.pulls)
-        short = tally.pulls < self._whole_passes(count, now.horizon)
+        passes = self._whole_passes(count, now.horizon)
+        if self.pulls_per_arm is None:  # in a loop of the caller's, only `init` was prepared
+            passes = jnp.where(memory.passes > 0, memory.passes.astype(passes.dtype), passes)
+        short = tally.pulls < passes
         explored = ~jnp.any(short & (jnp.arange(n_arms, dtype=jnp.int32) < count))
         planned = one_hot(jnp.where(explored, memory.arm, now.t % count), n_arms)
         scores = jnp.where(explored & (memory.arm < 0), tally.mean, planned.astype(float))
@@ -118,7 +138,7 @@ class ExploreThenCommit(Chooser):
         return memory._replace(arm=jnp.where(memory.explored, arm, -1))
 
     def survivors(self, state: State, /) -> Array:
-        tally, _, arm = state.memory
+        tally, arm = state.memory.tally, state.memory.arm
         return (arm < 0) | one_hot(arm, len(tally.pulls))
 
     @property

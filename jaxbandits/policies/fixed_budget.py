@@ -2,7 +2,7 @@
 
 import abc
 from fractions import Fraction
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -75,12 +75,13 @@ class Phased(Chooser):
     def survivors(self, state: State, /) -> Array:
         return self.select(state.memory, state.round)[0].active
 
-    def require_horizon(self, n_arms: int, horizon: int) -> None:
+    def prepare(self, n_arms: int, horizon: int) -> Self:
         if n_arms > 1 and horizon < (least := self.least_horizon(n_arms)):
             raise ValueError(
                 f"{type(self).__name__} needs a horizon of at least {least:,} for its phases on "
                 f"{n_arms:,} arms, not {horizon:,}"
             )
+        return self
 
     def require_late_feedback(self) -> None:
         raise ValueError(

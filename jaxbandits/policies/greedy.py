@@ -27,10 +27,12 @@ class Greedy(IndexPolicy):
     def index(self, stats: Stats) -> Array:
         return stats.mean
 
-    @property
     @stands_for("index")
-    def is_optimistic(self) -> bool:
-        return False
+    def fluid_index(self, stats: Stats) -> Array:
+        raise TypeError(
+            "Greedy's regret comes from bad luck, which fluid_regret leaves out; "
+            "use expected_regret"
+        )
 
 
 class Dithering(TallyChooser):

@@ -3,6 +3,7 @@
 import abc
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
@@ -47,6 +48,13 @@ class Stats(_Numbers):
         t, horizon = jnp.maximum(now.t, 1).astype(float), now.horizon.astype(float)
         stats = Stats(tally.size, tally.mean, tally.variance, t, horizon)
         return stats.drawing(now.stream.split()[1])  # ties are broken by the first half
+
+
+jax.tree_util.register_pytree_node(
+    Stats,
+    lambda stats: ((*stats, vars(stats).get("stream")), None),
+    lambda _, parts: Stats(*parts[:-1]).drawing(parts[-1]) if parts[-1] else Stats(*parts[:-1]),
+)
 
 
 def unpulled_first(pulls: Array, index: Array) -> Array:

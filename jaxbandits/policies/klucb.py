@@ -1,16 +1,15 @@
 """KL-UCB."""
 
 import fractions
-import math
 import numbers
 from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from ..models.base import Summary
+from ..numerics.estimates import numpy_for
 from ..numerics.selection import pick
 from ..parameters import NON_NEGATIVE, Parameter, added_parameter, stands_for
 from .base import PLAYING, RANKING, Interval, Round
@@ -85,12 +84,11 @@ class KLUCB(Ranking, Modelled):
         memory, rank = self.model.upper_rank(memory, self._level_now(memory, now))
         return memory, unpulled_first(memory.pulls, rank)
 
-    def finest_gaps(self, means: np.ndarray, horizon: int) -> np.ndarray:
-        reach = math.exp(
-            min(float(np.max(self._scale)) * math.log(horizon), 100)
-        )  # e to the threshold
-        saturates = self.model.upper_saturates(means, round(reach))
-        return np.where(saturates, np.inf, super().finest_gaps(means, horizon))
+    def finest_gaps(self, means: Any, horizon: int) -> Any:
+        xp = numpy_for((self, means))
+        threshold = xp.asarray(self._scale, float)[..., None] * xp.log(float(horizon))
+        saturates = self.model.upper_saturates(means, xp.exp(xp.minimum(threshold, 80)))
+        return xp.where(saturates, xp.inf, super().finest_gaps(means, horizon))
 
     def index_interval(self, memory: Summary, now: Round) -> Interval:
         lower = self.model.lower(memory, self._level_now(memory, now))

@@ -1,10 +1,12 @@
 """Playing instances with different numbers of arms in one program."""
 
+from typing import Self
+
 import jax.numpy as jnp
 from jax import Array
 
 from ..numerics.selection import argmax
-from ..parameters import Domain, Parameter, parameter
+from ..parameters import Domain, Parameter, as_given, parameter
 from .base import Memory, Round
 from .wrapper import Wrapper
 
@@ -16,6 +18,9 @@ class FirstArms(Wrapper):
     """
 
     count: Parameter = parameter(Domain(1, whole=True))
+
+    def prepare(self, n_arms: int, horizon: int) -> Self:
+        return super().prepare(as_given(self.count), horizon)
 
     def select(self, memory: Memory, now: Round) -> tuple[Memory, Array]:
         count = jnp.asarray(self.count).astype(jnp.int32)

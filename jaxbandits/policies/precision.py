@@ -1,45 +1,47 @@
-"""Warning of instances on which float32 changes what a policy does."""
+"""Finding the instances on which float32 would change what a policy does, or what is seen of it."""
 
-import warnings
+from typing import Any
 
-import equinox as eqx
-import jax
 import numpy as np
 
-from ..arms.base import Arms
-from ..parameters import split_cells
+from ..arms.base import Arms, least_into
+from ..arms.gaps import exact_gaps, exact_means
+from ..arms.spread import spreads
+from ..numerics.estimates import numpy_for
+from ..parameters import batch_shape, is_traced
 from .base import Policy
 
+_FINEST_ERROR = 1e-6  # of an estimated mean, as a share of it: about ten floats
+_LARGEST = 1e15  # squares of rewards beyond it, or below its inverse, soon leave float32's range
 
-def warn_of_rounding(policy: Policy, arms: Arms, horizon: int) -> None:
-    """Warn if a gap, and its noise over the horizon, are both too fine for the policy to see.
 
-    The parameters must be concrete. It uses NumPy, so that ordinary inputs compile nothing more.
+def needs_float64(policy: Policy, arms: Arms, horizon: int, estimates: bool = False) -> bool:
+    """Whether some cell of a concrete grid does."""
+    size = abs(exact_means(arms))
+    if is_traced(size):
+        return False
+    size = np.maximum(size, np.nan_to_num(spreads(arms), posinf=0)) if estimates else size
+    top = size.max(axis=-1)
+    out_of_range = (top > _LARGEST) | ((top > 0) & (top < 1 / _LARGEST))
+    return bool(out_of_range.any() or is_too_fine(policy, arms, horizon, estimates).any())
+
+
+def is_too_fine(policy: Policy, arms: Arms, horizon: int, estimates: bool = False) -> Any:
+    """Where a gap, and the noise left in it at the horizon, are both below what float32 ranks.
+
+    With `estimates`, each arm's mean is read as well, so its standard error must be resolved too.
+    The result is [*batch]. Concrete inputs use NumPy, so that ordinary ones compile nothing.
     """
-    if jax.enable_x64.value:
-        return
-    means = np.asarray(arms.means, float)
-    means, finest = np.broadcast_arrays(means, policy.finest_gaps(means, horizon))
-    gaps = means.max(axis=-1, keepdims=True) - means
-    leader = np.arange(arms.n_arms) == gaps.argmin(axis=-1)[..., None]
+    means, gaps = exact_means(arms), exact_gaps(arms)
+    xp = numpy_for((policy, means))
+    finest, gaps = xp.broadcast_arrays(policy.finest_gaps(means, horizon), gaps)
+    leader = xp.arange(arms.n_arms) == gaps.argmin(axis=-1)[..., None]
     close = (gaps < finest) & ~leader
-    if not (cells := close.any(axis=-1)).any():
-        return
-    means, finest, gaps, leader, close = (x[cells] for x in (means, finest, gaps, leader, close))
-    try:  # only in those cells, as a variance may take a quadrature
-        few = eqx.combine(*split_cells(arms, cells.shape, np.flatnonzero(cells)))
-        variances = np.broadcast_to(np.asarray(few.variances, float), gaps.shape)
-    except NotImplementedError:  # a law that is not known
-        variances = np.zeros_like(gaps)
-    noise = np.sqrt(variances + variances[leader][:, None])
-    # Equal means may have been rounded together. That matters only if single rewards are as fine.
+    wanted = ~least_into(~close.any(axis=-1), batch_shape(arms)) | estimates
+    spread = spreads(arms, wanted)
+    noise = xp.hypot(spread, xp.where(leader, spread, 0).sum(axis=-1, keepdims=True))
+    # Tied arms have no order to lose, unless single rewards are as fine.
     tied = (noise > 0) & (noise < finest)
-    lost = close & np.where(gaps > 0, noise / horizon**0.5 < finest, tied)
-    if lost.any():
-        mean, gap = means[lost][0], gaps[lost][0]
-        warnings.warn(
-            f"float32 cannot rank arms with means {mean + gap:.9g} and {mean:.9g} over {horizon:,} "
-            "rounds, so the regret may be wrong. It needs float64: build the arms and the policy, "
-            "and run, under `with jax.enable_x64():`, or set JAX_ENABLE_X64=1.",
-            stacklevel=4,
-        )
+    lost = close & xp.where(gaps > 0, ~(noise / horizon**0.5 >= finest), tied)
+    unresolved = (spread > 0) & (spread / horizon**0.5 < _FINEST_ERROR * abs(means))
+    return (lost | (unresolved & estimates)).any(axis=-1)

@@ -1,17 +1,17 @@
 """Policies that hold another, and change part of what it does."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from ..arms.base import Arms, Support
 from ..arms.standardised import Standardised
+from ..numerics.estimates import numpy_for
 from ..numerics.streams import Stream
-from ..parameters import Constraint, Parameter, parameter, stands_for
+from ..parameters import Constraint, Parameter, ordered, parameter, replaced, stands_for
 from .base import LEARNING, PLAYING, SELECTING, Interval, Learner, Memory, Policy, Round, State
 from .choices import Choice
 from .coins import Coins, Leap
@@ -122,15 +122,17 @@ class Wrapper(Learner):
         elif self._units:
             self.policy.review(Standardised(arms, *self._units))
 
-    def require_horizon(self, n_arms: int, horizon: int) -> None:
-        self.policy.require_horizon(n_arms, horizon)
+    def prepare(self, n_arms: int, horizon: int) -> Self:
+        inner = self.policy.prepare(n_arms, horizon)
+        return self if inner is self.policy else replaced(self, policy=inner)
 
-    def finest_gaps(self, means: np.ndarray, horizon: int) -> np.ndarray:
-        own = super().finest_gaps(means, horizon)
+    def finest_gaps(self, means: Any, horizon: int) -> Any:
+        own, xp = super().finest_gaps(means, horizon), numpy_for((self, means))
         if self._units is None:
             return own
-        zero, step = (np.asarray(x, float)[..., None] for x in self._units)
-        return np.maximum(own, step * self.policy.finest_gaps((means - zero) / step, horizon))
+        zero, step = (xp.asarray(x, float)[..., None] for x in self._units)
+        inner = step * self.policy.finest_gaps((means - zero) / xp.where(step, step, 1), horizon)
+        return xp.where(step > 1e-5 * abs(zero), xp.maximum(own, inner), xp.inf)
 
     @property
     @stands_for("translate")
@@ -228,10 +230,6 @@ class Wrapper(Learner):
     def seen_mean(self, mean: Array) -> Array:
         return self.policy.seen_mean(self._seen(mean))
 
-    @property
-    def is_optimistic(self) -> bool:
-        return self.policy.is_optimistic
-
     @stands_for(*LEARNING, "commits")
     def scored_paths(self) -> set[str]:
         return {f"policy.{path}" for path in self.policy.scored_paths()}
@@ -250,8 +248,7 @@ class Rescaled(Wrapper):
     high: Parameter = parameter(assumption=True)
 
     def constraints(self) -> Iterator[Constraint]:
-        low, high = jnp.broadcast_arrays(self.low, self.high)
-        yield Constraint(low < high, "Rescaled: low, {}, must be below high, {}", (low, high))
+        yield ordered(self.low, self.high, "Rescaled")
 
     def translate(self, reward: Array) -> Array:
         reward, low, high = jnp.broadcast_arrays(reward, self.low, self.high)

@@ -12,10 +12,9 @@ import jax
 import xarray as xr
 
 from ..engine.progress import Progress
-from ..engine.simulation import warn_of_blind_rounds, warn_of_failures
+from ..engine.simulation import warn_of_failures
 from . import hosts
 from .folder import Folder
-from .observed import stored_values
 from .plan import Plan
 from .runner import run
 from .variants import indexed
@@ -68,11 +67,7 @@ def perform(plan: Plan, out: str | Path, progress: bool | Progress | None) -> xr
     results = run(plan, Folder(out), progress)
     if results is None:
         return None
-    reward, unconverged = results["final_reward"].values, results["unconverged"].values
-    warn_of_failures(reward, unconverged, "", "the variable unconverged")
-    for label, cells, job in plan.parts:
-        if job.survey.keeps.weights:
-            warn_of_blind_rounds(stored_values(results, job, cells), label)
+    warn_of_failures(results["unconverged"].values, "", "the variable unconverged")
     return indexed(results)
 
 

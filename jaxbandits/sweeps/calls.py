@@ -12,7 +12,15 @@ import jax
 import numpy as np
 
 from ..files.names import Names, kind_of
-from ..parameters import Spec, batch_shape, leaf_batch, leaf_specs, split_cells
+from ..parameters import (
+    Spec,
+    as_given,
+    batch_shape,
+    leaf_batch,
+    leaf_specs,
+    split_cells,
+    with_digits,
+)
 from ..policies.base import Policy
 from ..stopping.base import Rule
 from .axes import Axis, Choice, Term, alternatives, constant, listing, numbers_in, numeric, plain
@@ -66,8 +74,10 @@ def declared(maker: Any, name: str) -> Spec | None:
 
 def cells_of(tree: Any, positions: np.ndarray | int) -> Any:
     """A policy or arms at some row-major positions of its batch, with one batch axis or none."""
-    own, shared = split_cells(tree, batch_shape(tree), positions)
-    return eqx.combine(jax.device_put(own), shared)
+    shape = batch_shape(tree)
+    own, shared = split_cells(tree, shape, positions)
+    given = split_cells(jax.tree.map(as_given, tree), shape, positions)[0]
+    return eqx.combine(jax.tree.map(with_digits, jax.device_put(own), given), shared)
 
 
 def read_policies(entries: Any, names: Names) -> dict[str, Term]:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ..arms.gaps import level_means
 from ..engine.referee import Verdict
 from ..numerics.estimates import Estimate, RunningEstimate
 from ..stopping.figures import figures
@@ -66,7 +67,7 @@ def _arms(plan: Plan) -> dict[str, Any]:
     shape = (*shape_of(plan.arms.axes), plan.arms.n_arms)
     means = np.full((math.prod(shape[:-1]), shape[-1]), np.nan)
     for choice, arms in plan.instances:
-        means[plan.instance_numbers(choice), : arms.n_arms] = arms.means
+        means[plan.instance_numbers(choice), : arms.n_arms] = level_means(arms, plan.minimize)
     variables = {"arm_mean": (dims, means.reshape(shape))}
     if plan.data:
         names = np.full(means.shape, "", object)

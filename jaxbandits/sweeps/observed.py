@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import xarray as xr
 
 from ..engine.job import Job
 from ..engine.run import Report
@@ -40,15 +39,6 @@ def _layout(name: str, values: list[Any], n_arms: list[int]) -> Layout:
         sizes["arm" if per_arm else f"{PREFIX}{name}_axis{axis}"] = max(lengths)
     dtype = np.result_type(*values)
     return Layout(sizes, "float32" if dtype == np.float16 else dtype.name)  # NetCDF has no halves
-
-
-def stored_values(results: xr.Dataset, job: Job, cells: np.ndarray) -> dict[str, np.ndarray]:
-    """What a job observed in its cells, without the padding for longer horizons and more arms."""
-    rows = np.unravel_index(cells, results["tile_width"].shape)
-    return {
-        name: results[PREFIX + name].values[(*rows, slice(None), *map(slice, room.shape[1:]))]
-        for name, room in job.room(0).saved.observed.items()
-    }
 
 
 def variables_of(report: Report) -> Mapping[str, np.ndarray]:

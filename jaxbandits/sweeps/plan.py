@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import xarray as xr
 
@@ -62,6 +61,7 @@ class Plan:
         self.shape = (variants, *shape_of(self.axes))
         self.observe = Outcomes.checked(settings.observe, False).observe
         self.observed: dict[str, Layout] = {}
+        self.parts: list[Part] = []
         self._check_size()  # before any job is made, and again once they say what is observed
         self._tilings: dict[Any, Tiling] = {}
         self.instances = [(choice, self.arms.build(choice)) for choice in choices(self.arms.axes)]
@@ -94,8 +94,14 @@ class Plan:
         return self.cells // len(self.horizons) * sum(self.horizons) * self.settings.runs
 
     @property
+    def precision(self) -> str:
+        """The type of the results' floats: the widest in which any cell is played."""
+        is_wide = jax.enable_x64.value or any(part.job.is_float64 for part in self.parts)
+        return "float64" if is_wide else "float32"
+
+    @property
     def result_bytes(self) -> int:
-        floats, saved = np.dtype(jnp.result_type(float)).itemsize, len(self.rounds)
+        floats, saved = np.dtype(self.precision).itemsize, len(self.rounds)
         each_run = floats * (saved + 2) + 8 * self.arms.n_arms + 5
         each_run += (floats + 18) * (self.settings.stop is not None)
         for sizes, dtype in self.observed.values():

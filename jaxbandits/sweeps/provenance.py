@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 import equinox as eqx
-import jax.numpy as jnp
 import numpy as np
 import xarray as xr
 
@@ -20,9 +19,11 @@ from ..engine.job import Job
 from ..numerics import backend
 from ..parameters import stated_leaves
 from .axes import plain
+from .methods import methods
 from .plan import Plan
 
 CODE, ORDER = "code of ", "order of policies"
+CALLS_BACK = "calls Python as it runs"  # in place of a fingerprint, so it is always replayed
 _MAY_CHANGE = ("runs", "tile_width", "engine")
 _SETTLING = ("decimal", "no_totals", "missing", "sep", "encoding")  # how a data file is read
 
@@ -71,7 +72,8 @@ def origin(plan: Plan) -> dict[str, Any]:
         "seed": np.uint64(settings.seed),
         "runs": settings.runs,
         "method": settings.method,
-        "precision": np.dtype(jnp.result_type(float)).name,
+        "precision": plan.precision,
+        "methods": methods(plan),
     }
 
 
@@ -80,14 +82,16 @@ def differences(stored: xr.Dataset, wanted: xr.Dataset) -> tuple[list[str], list
 
     def identity(attrs: Mapping[str, Any]) -> dict[str, Any]:
         facts = json.loads(attrs["specification"]) | json.loads(attrs["fingerprints"])
-        layouts = json.loads(attrs.get("observed", "{}"))
-        return facts | layouts | {"precision": attrs["precision"]} | dict.fromkeys(_MAY_CHANGE)
+        observed = json.loads(attrs.get("observed", "{}")).items()
+        layouts = {name: (sizes, dtype.replace("32", "64")) for name, (sizes, dtype) in observed}
+        return facts | layouts | dict.fromkeys(_MAY_CHANGE)
 
     old, new = identity(stored.attrs), identity(wanted.attrs)
     if "data file" in old.keys() & new.keys():  # a key that is added is judged by the arms it gives
         old["arms"] = {key: x for key, x in new["arms"].items() if key in _SETTLING} | old["arms"]
     changed = [key for key in old | new if old.get(key) != new.get(key)]
     unsure = [k for k in changed if k.startswith(CODE) and not old.get(k, "").startswith(scheme())]
+    unsure += [key for key, x in new.items() if x == CALLS_BACK and key not in unsure]
     changed = [key for key in changed if key not in unsure]
     if not (changed or _same_arms(stored, wanted)):
         changed = ["arms"]
@@ -99,8 +103,12 @@ def _same_arms(old: xr.Dataset, new: xr.Dataset) -> bool:
     if "arm_name" in new:
         names = old["arm_name"].values.tolist() == new["arm_name"].values.tolist()
         return names and np.allclose(before, now, 1e-6, 0, equal_nan=True)
-    rounding = 1e-6 * np.nanmax(np.abs(now))
-    return before.shape == now.shape and np.allclose(before, now, 1e-5, rounding, equal_nan=True)
+    # An object is known by its float32 numbers, so only the means show its further digits.
+    is_object = '"sha256"' in json.dumps(json.loads(new.attrs["specification"])["arms"])
+    has_digits = not np.array_equal(before, before.astype(np.float32), equal_nan=True)
+    share = 1e-12 if is_object and has_digits else 1e-6
+    rounding = share * np.nanmax(np.abs(now))
+    return before.shape == now.shape and np.allclose(before, now, 10 * share, rounding, True)
 
 
 def _described(value: Any) -> Any:
@@ -137,7 +145,9 @@ def _fingerprints(plan: Plan) -> Iterator[tuple[str, str]]:
         yield "data file", _digest((plan.folder / plan.settings.arms["data"]).read_bytes())
     for label in plan.policies:
         jobs = [part.job for part in plan.parts if part.label == label and part.job.survey.digest]
-        if jobs:
+        if any(job.survey.callbacks for job in jobs):
+            yield CODE + label, CALLS_BACK
+        elif jobs:
             yield CODE + label, f"{scheme()}:{_digest(b''.join(map(_code, jobs)))}"
 
 

@@ -1,6 +1,7 @@
 """Playing the runs that a sweep's folder lacks."""
 
 import contextlib
+import json
 import warnings
 from collections.abc import Iterator
 
@@ -11,20 +12,21 @@ import xarray as xr
 from ..engine.compiling import programs_for
 from ..engine.executor import Task, execute
 from ..engine.progress import Progress, reporting
-from ..engine.simulation import require_valid_arms
+from ..engine.simulation import require_valid_runs, warn_of_blind_rounds
 from . import hosts
 from .additions import kept_cells, with_additions
 from .dataset import grid_of
 from .folder import Folder, new_token
 from .journal import Journal
+from .methods import unlike_runs
 from .plan import Plan
-from .provenance import CODE, differences, environment, origin, scheme
+from .provenance import CALLS_BACK, CODE, differences, environment, origin, scheme
 from .replay import departures
 
 
 def run(plan: Plan, folder: Folder, progress: bool | Progress | None) -> xr.Dataset | None:
     """Finish the sweep. Only the leading process gets its results."""
-    results = None
+    results, blind = None, set[str]()
     with contextlib.ExitStack() as stack:
         with hosts.together():
             wanted = grid_of(plan, origin(plan) | environment())
@@ -37,15 +39,19 @@ def run(plan: Plan, folder: Folder, progress: bool | Progress | None) -> xr.Data
                 raise ValueError(f"{folder.path} must be one folder that all the hosts share")
             changed, unsure = differences(grid, wanted)
             changed += ["runs"] * bool(grid.attrs["runs"] != plan.settings.runs)
-            _refuse(folder, changed + [CODE + label for label in unsure])
+            prints = json.loads(grid.attrs["fingerprints"])
+            unsure = [CODE + label for label in unsure if prints.get(CODE + label) != CALLS_BACK]
+            _refuse(folder, changed + unsure)
             if "token" in grid.attrs:
-                _play_share(plan, folder, grid, progress)
+                blind = _play_share(plan, folder, grid, progress)
         with hosts.together():
             if hosts.is_leader():
                 results = folder.results(grid)
                 if not results.attrs["complete"]:
                     raise ValueError(f"{folder.path} lacks some runs; run the same command again")
                 folder.finish(results)
+    for label in sorted(blind):
+        warn_of_blind_rounds(label)
     return results
 
 
@@ -68,6 +74,11 @@ def _stored(plan: Plan, folder: Folder, wanted: xr.Dataset) -> xr.Dataset | None
     changed += ["tile_width"] * bool(width and (grid["tile_width"] != width).any())
     extended = "policies" in changed and "token" in before.attrs and folder.finished_runs()
     _refuse(folder, changed, f"; deleting {folder.work} leaves its finished part" * bool(extended))
+    if reason := next(unlike_runs(before, wanted, folder.done(before)), None):
+        raise ValueError(
+            f"{folder.path} cannot take new runs, as {reason}. The folder is untouched, and load "
+            "still opens it; play the sweep again in another folder"
+        )
     if grid is not before:
         # Blocks know their cells by position, so those must not move.
         has_blocks = before.attrs.keys() & {"token", "spare"}
@@ -108,8 +119,11 @@ def _prepare(plan: Plan, folder: Folder, wanted: xr.Dataset) -> None:
 
 def _play_share(
     plan: Plan, folder: Folder, grid: xr.Dataset, progress: bool | Progress | None
-) -> None:
-    """The processes take whole tiles in turn, so none needs to know what the others have done."""
+) -> set[str]:
+    """The processes take whole tiles in turn, so none needs to know what the others have done.
+
+    It returns the labels of the policies that left an arm with no weighted estimate.
+    """
     widths = grid["tile_width"].values.ravel()
     to_do, turn = ~folder.done(grid), 0
     for part in plan.parts:
@@ -122,6 +136,7 @@ def _play_share(
     ]
     rounds = sum(int(to_do[part.cells].sum()) * part.job.horizon for part in plan.parts)
     journals: list[Journal] = []
+    blind: set[str] = set()
 
     def tasks() -> Iterator[Task]:
         for part in plan.parts_of(grid):
@@ -129,6 +144,7 @@ def _play_share(
                 tiling = plan.tiling(part, int(widths[part.cells[0]]))
                 engine = programs_for(part.job, tiling).engine
                 here = f"{scheme()} {engine} {part.job.survey.digest}"
+                here += new_token() * bool(part.job.survey.callbacks)  # so no state is trusted
                 journals.append(Journal(folder, grid.attrs["token"], part, here))
                 yield journals[-1].task(tiling, to_do[part.cells].ravel(), flights)
 
@@ -137,9 +153,12 @@ def _play_share(
             for block in blocks:
                 journal = block.task.tag
                 if block.finished:
-                    require_valid_arms(block.task.job, block.report, journal.part.label)
+                    require_valid_runs(block.task.job, block.report, journal.part.label)
+                    if block.report.final.has_blind_rounds:
+                        blind.add(journal.part.label)
                 journal.keep(block)
                 report(block.rounds)
         finally:
             for journal in journals:
                 journal.flush()
+    return blind

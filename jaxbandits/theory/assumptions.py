@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array
 
 from ..arms.base import Arms, require_arms
+from ..arms.precision import precise
 from ..numerics import programs
 from ..parameters import Constraint, Domain, as_floats, check, is_traced, is_valid, map_cells
 
@@ -28,6 +29,7 @@ def statement(
     def decorate(function: Callable[_Arguments, _Value]) -> Callable[_Arguments, _Value]:
         signature, compiled = inspect.signature(function), programs.jit(function)
 
+        @precise
         @functools.wraps(function)
         def checked(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Value:
             bound = signature.bind(*args, **kwargs)

@@ -13,9 +13,11 @@ from jaxtyping import Array, Float
 
 from ..arms.base import Arms, Support, require_arms
 from ..arms.moments import over_laws
+from ..arms.precision import precise
 from ..arms.quadrature import UNRESOLVED, Atoms
 from ..models.base import Model, Solution, require_model
 from ..models.nonparametric import Nonparametric
+from ..models.one_parameter import noise_requirements
 from ..numerics import programs
 from ..numerics.backend import on_cpu
 from ..numerics.derivatives import first_order_only
@@ -34,6 +36,7 @@ _SHORTEST = 64
 _MOST_PADDING = 2**20  # entries; solving for more would take longer than compiling
 
 
+@precise
 def klinf(samples: Any, target: Any, model: Model, weights: Any = None) -> Float[Array, "*batch"]:
     """The least KL(samples, κ) over the laws κ in `model` whose mean is at least `target`.
 
@@ -52,6 +55,7 @@ def klinf(samples: Any, target: Any, model: Model, weights: Any = None) -> Float
     return reported(_solve("klinf", samples, target, model, weights), "klinf")
 
 
+@precise
 def klinf_upper(
     samples: Any, level: Any, model: Model, weights: Any = None
 ) -> Float[Array, "*batch"]:
@@ -73,6 +77,7 @@ def klinf_upper_solution(samples: Any, level: Any, model: Model, weights: Any = 
     return _solve("klinf_upper", samples, level, model, weights, whole=True)
 
 
+@precise
 def lower_bound(arms: Arms, model: Model) -> Float[Array, "*batch"]:
     """The constant before log T in the regret lower bound: Σ gap / KL_inf(arm, best mean).
 
@@ -94,7 +99,7 @@ def of_instances(
     require_arms(arms)
     require_model(model, name)
     if not is_traced((arms, model)):
-        for need in model.requirements(arms.hull):
+        for need in (*model.requirements(arms.hull), *noise_requirements(model, arms)):
             need.enforce()
         model.review(arms)
     found = over_laws(solve, arms, model)

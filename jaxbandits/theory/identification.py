@@ -10,6 +10,7 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from ..arms.base import Arms
+from ..arms.precision import precise
 from ..arms.quadrature import Atoms
 from ..models.base import Model, Solution
 from ..models.one_parameter import Bernoulli, OneParameter
@@ -33,6 +34,7 @@ class CharacteristicTime(NamedTuple):
     weights: Float[Array, "*batch K"]
 
 
+@precise
 def characteristic_time(arms: Arms, model: Model | None = None) -> CharacteristicTime:
     """The constant before log(1/δ) in the rounds needed to name the best arm a.
 

@@ -12,6 +12,7 @@ from jax.scipy.special import ndtr
 
 from ..arms.base import Arms
 from ..arms.moments import moment
+from ..arms.precision import precise
 from ..models.base import Model, require_model
 from ..models.nonparametric import MomentBound
 from ..numerics import kl
@@ -166,6 +167,7 @@ def _regret_of(pulls: Array, arms: Arms) -> Array:
     return jnp.sum(arms.gaps * jnp.where(arms.gaps == 0, 0, pulls), axis=-1)
 
 
+@precise
 def asymptotic_pulls(arms: Arms, horizon: Parameter, model: Model) -> Array:
     """log T / KL_inf(arm, best mean): the pulls that each worse arm needs as T grows.
 

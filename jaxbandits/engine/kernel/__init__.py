@@ -29,8 +29,8 @@ def is_proven(device: Any) -> bool:
 
 def require_fit(job: Job, device: Any) -> None:
     """Refuse what is known not to fit before it is traced."""
-    if job.method == "leap" or jax.enable_x64.value:
-        raise DoesNotFit("leaps and float64 need 64-bit types, and it computes in 32")
+    if job.needs_x64:
+        raise DoesNotFit("leaps and jobs in float64 need 64-bit types, and it computes in 32")
     if job.arms.n_arms > MAX_ARMS:
         raise DoesNotFit(f"there are {job.arms.n_arms:,} arms, and it holds at most {MAX_ARMS}")
     if device.platform == "cpu":
