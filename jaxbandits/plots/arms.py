@@ -11,7 +11,15 @@ from ..arms.base import Arms, require_arms
 from ..engine.result import Result
 from ..numerics.estimates import RunningEstimate
 from .legends import add_legend
-from .style import draw_band, half_width, line_style, literal, mark_of, new_axes, round_ticks
+from .style import (
+    draw_band,
+    half_width,
+    literal,
+    mark_of,
+    new_axes,
+    style_of,
+)
+from .ticks import round_ticks
 
 MAX_ARMS = 28  # then the styles would repeat
 
@@ -27,7 +35,7 @@ def traffic(
     shares = _observed(result, "pulls") / np.asarray(result.t)[:, None]
     labels, ax = _labels(result, names, math), new_axes(ax)
     for arm, label in enumerate(labels):
-        _band(ax, result.t, shares[..., arm], label, line_style(arm))
+        _band(ax, result.t, shares[..., arm], label, style_of(ax, label))
     ax.set(xlabel="Round t", ylabel="Share of the rounds so far", ylim=(0, 1))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     return add_legend(ax)
@@ -54,7 +62,7 @@ def estimate_bias(
     ax = new_axes(ax)
     ax.axhline(0, color="0.3", linewidth=0.8)
     for arm, label in enumerate(labels):
-        style = line_style(arm)
+        style = style_of(ax, label)
         _band(ax, result.t, means[..., arm] - truth[arm], f"{label}, sample mean", style)
         if "weighted_mean" in result.observed:
             errors = _observed(result, "weighted_mean")[..., arm] - truth[arm]

@@ -9,17 +9,17 @@ from matplotlib.figure import Figure
 
 from .legends import add_legend, share_legend
 from .style import (
-    BOUND,
+    bound_style,
     draw_band,
     half_width,
-    line_style,
     literal,
     new_axes,
     new_panels,
     place_of,
-    round_ticks,
+    style_of,
     titled,
 )
+from .ticks import round_ticks, scale_x
 
 MAX_CURVES = 100
 BOUND_LABEL = "Asymptotic lower bound"
@@ -106,16 +106,14 @@ def _draw(
 ) -> None:
     log_y = log_y and any((mean > 0).any() for _, _, mean, *_ in curves)
     for label, t, mean, stderr, freedom in curves:
-        style, band = (
-            line_style(place_of(ax, label or len(ax.lines))),
-            half_width(ax, mean, stderr, freedom),
-        )
+        style, band = style_of(ax, label or len(ax.lines)), half_width(ax, mean, stderr, freedom)
         shown = np.where(mean > 0, mean, np.nan) if log_y else mean
         draw_band(ax, t, shown, band, literal(label, math), style)
     horizon = max(int(t[-1]) for _, t, *_ in curves)
     if constant is not None:
         t = np.geomspace(1, horizon, 200)[1:]
-        ax.plot(t, constant * np.log(t), label=f"{BOUND_LABEL}, {constant:.3g} log t", **BOUND)
+        label = f"{BOUND_LABEL}, {constant:.3g} log t"
+        ax.plot(t, constant * np.log(t), label=label, **bound_style(ax, label))
     ax.set(xlabel="Round t", ylabel="Mean regret")
     scale_axes(ax, horizon, [mean for _, _, mean, *_ in curves], log_x, log_y)
 
@@ -123,7 +121,7 @@ def _draw(
 def scale_axes(ax: Axes, horizon: int, means: list[np.ndarray], log_x: bool, log_y: bool) -> None:
     """For these curves of regret against the round."""
     if log_x:
-        ax.set_xscale("log")
+        scale_x(ax, log=True)
     else:
         ax.set_xlim(0, horizon * 1.02)
         round_ticks(ax, horizon)

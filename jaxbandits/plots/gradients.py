@@ -20,9 +20,9 @@ from .style import (
     mark_of,
     new_panels,
     panels,
-    round_ticks,
     titled,
 )
+from .ticks import round_ticks, scale_x
 
 _BARS = 12
 _LABEL_WIDTH = 24
@@ -47,6 +47,7 @@ def sensitivities(
         ax.set_yticks(range(len(shown)), [_label(row) for row in shown])
         ax.axvline(0, color="0.3", linewidth=0.8)
         ax.invert_yaxis()
+        scale_x(ax, log=False)
         part = f"\nfirst {_BARS} of {len(rows):,} parameters" if len(rows) > _BARS else ""
         ax.set(title=literal(textwrap.fill(name, _LABEL_WIDTH)) + part, xlabel="Gradient of regret")
     return titled(axes[0], title)

@@ -8,7 +8,8 @@ from matplotlib.axes import Axes
 
 from ..engine.recording import Recording
 from .legends import add_legend
-from .style import BAND_ALPHA, BOUND, line_style, literal, new_axes, round_ticks
+from .style import BAND_ALPHA, BOUND, literal, new_axes, style_of
+from .ticks import round_ticks
 
 
 def overlay_bound(
@@ -82,7 +83,7 @@ def indices(
     )
     has_interval = np.isfinite(upper).any()
     for arm, name in enumerate(names):
-        style = line_style(arm)
+        style = style_of(ax, str(name))
         ax.plot(t, index[:, arm], label=literal(name, math), **style)
         if has_interval:  # otherwise the index is not on the scale of the means
             ax.plot(t, mean[:, arm], linewidth=0.4, **style)

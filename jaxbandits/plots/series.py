@@ -17,7 +17,7 @@ from ..parameters import batch_shape
 from ..sweeps.cells import Cells, label_of
 from .curves import MAX_CURVES, as_constant
 from .figures import DASHES
-from .style import half_width, line_style, literal, place_of
+from .style import half_width, literal, style_of
 
 _MAX_LABEL = 44  # letters that fit in a column
 _MAX_CAPTION = 28  # and beside an axis
@@ -51,19 +51,16 @@ class Series(Cells):
         """Each series' label, cells and style.
 
         In a sweep of several policies the colour is the policy's, whatever has been selected,
-        unless a policy has more series than dashes can tell apart.
+        unless a policy has more series than dashes can tell apart, or the figure has settled it.
         """
         policies = self.results.attrs.get("policies", "").splitlines()
         owners = [rows["policy"].iloc[0] for rows in self.rows] if "policy" in self.named else []
         by_policy = len(policies) > 1 and owners and set(owners) <= set(policies)
         by_policy = by_policy and max(map(owners.count, owners)) <= len(DASHES)
         for number, rows in enumerate(self.rows):
-            place = place_of(ax, self._name(rows) or len(ax.lines))
-            if by_policy:
-                dashes = None if set(self.apart) <= {"policy"} else place
-                yield self.label(rows), rows, line_style(policies.index(owners[number]), dashes)
-            else:
-                yield self.label(rows), rows, line_style(place)
+            name = self._name(rows) or len(ax.lines)
+            owner = (owners[number], policies.index(owners[number])) if by_policy else (None, 0)
+            yield self.label(rows), rows, style_of(ax, name, *owner)
 
     def _name(self, rows: pd.DataFrame) -> str:
         return label_of({name: rows[name].iloc[0] for name in self.named})

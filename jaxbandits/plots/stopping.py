@@ -12,15 +12,14 @@ from ..stopping.figures import mean_of
 from .legends import add_legend, share_legend
 from .style import (
     half_width,
-    line_style,
     literal,
     mark_of,
     new_axes,
     new_panels,
-    place_of,
-    round_ticks,
+    style_of,
     titled,
 )
+from .ticks import round_ticks
 
 _POINTS = 400  # of a curve
 
@@ -68,9 +67,7 @@ def _draw_shares(results: Mapping[str, Any], ax: Axes, math: bool = False) -> Ax
         some = times[np.linspace(0, len(times) - 1, min(len(times), _POINTS)).astype(int)]
         t = np.union1d(some, [0, min(last, result.t[-1])])
         shares = np.searchsorted(times, t, side="right") / result.stopped.size
-        ax.step(
-            t, shares, where="post", label=literal(label, math), **line_style(place_of(ax, label))
-        )
+        ax.step(t, shares, where="post", label=literal(label, math), **style_of(ax, label))
     ax.set(xlabel="Round t", ylabel="Share of runs stopped", xlim=(0, 1.02 * last), ylim=(0, 1.02))
     round_ticks(ax, last)
     ax.yaxis.set_major_formatter(PercentFormatter(1))
@@ -85,7 +82,7 @@ def _draw_costs(results: Mapping[str, Any], ax: Axes, math: bool = False) -> Axe
             (mean, half_width(ax, mean, stderr, played.size - len(played)))
             for mean, stderr in (mean_of(played), regret)
         )
-        style = line_style(place_of(ax, label))
+        style = style_of(ax, label)
         colour, shown = style["color"], literal(label, math)
         face = colour if result.stopped.all() else "white"
         ax.errorbar(x, y, up, across, mark_of(style), color=colour, mfc=face, label=shown)

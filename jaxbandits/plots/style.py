@@ -1,5 +1,6 @@
 """What all figures share. Nothing here touches pyplot, its backend or its settings."""
 
+import itertools
 import weakref
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -9,7 +10,6 @@ from matplotlib.axes import Axes
 from matplotlib.cbook import is_math_text
 from matplotlib.figure import Figure
 from matplotlib.mathtext import MathTextParser
-from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from ..numerics.estimates import margin
 from ..parameters import as_count
@@ -22,7 +22,12 @@ BAND_ERRORS = 1.96  # standard errors on each side of a 95% band, from thousands
 BAND_ALPHA = 0.2
 NO_INTERVAL = "One run gives no interval"
 
-_seen: "weakref.WeakKeyDictionary[Any, dict[Hashable, int]]" = weakref.WeakKeyDictionary()
+Style = dict[str, Any]
+
+# By whole figure, since its panels may share a legend.
+_places = weakref.WeakKeyDictionary[Any, dict[Hashable, int]]()
+_styles = weakref.WeakKeyDictionary[Any, dict[Hashable, Style]]()
+_bounds = weakref.WeakKeyDictionary[Any, dict[str, Style]]()
 
 
 @styled
@@ -63,10 +68,34 @@ def titled(ax: Axes, title: str) -> Any:
     return ax.figure
 
 
-def place_of(ax: Axes, series: Hashable) -> int:
-    """A series' number in its figure, which it keeps in every panel."""
-    seen = _seen.setdefault(ax.figure, {})
-    return seen.setdefault(series, len(seen))
+def place_of(ax: Axes, series: Hashable, wanted: int = 0) -> int:
+    """A series' number in its figure, which it keeps in every panel and shares with no other."""
+    places = _places.setdefault(ax.figure.figure, {})
+    free = (n for n in itertools.chain([wanted], itertools.count()) if n not in places.values())
+    return places.setdefault(series, next(free))
+
+
+def style_of(ax: Axes, label: Hashable, policy: str | None = None, wanted: int = 0) -> Style:
+    """A label's colour and dashes, which it keeps in every panel and shares with no other.
+
+    The variants of a `policy` have its colour, which is that of the `wanted` place if that is free.
+    """
+    styles = _styles.setdefault(ax.figure.figure, {})
+    if label not in styles:
+        place = place_of(ax, label if policy is None else policy, wanted)
+        first = line_style(place, None if policy in (None, label) else len(styles))
+        redashed = (line_style(place, dashes) for dashes in range(len(DASHES)))
+        others = map(line_style, range(len(COLOURS) * len(DASHES)))
+        choices = itertools.chain([first], redashed, others)
+        styles[label] = next((x for x in choices if x not in styles.values()), first)
+    return styles[label]
+
+
+def bound_style(ax: Axes, label: str) -> Style:
+    """Black, in dashes that no other bound in the figure has."""
+    styles = _bounds.setdefault(ax.figure.figure, {})
+    dashes = (BOUND["linestyle"], *DASHES[2:])
+    return styles.setdefault(label, BOUND | {"linestyle": dashes[len(styles) % len(dashes)]})
 
 
 def line_style(index: int, dashes: int | None = None) -> dict[str, Any]:
@@ -85,13 +114,6 @@ def draw_band(ax: Axes, x: Any, mean: Any, error: Any, label: str, style: dict[s
     looks: Any = {"marker": mark_of(style) if len(x) == 1 else "", **style, "label": label}
     ax.plot(x, mean, **looks)
     ax.fill_between(x, mean - error, mean + error, color=style["color"], alpha=BAND_ALPHA, lw=0)
-
-
-def round_ticks(ax: Axes, horizon: float) -> None:
-    """Few enough whole numbers, on a linear x axis, that they do not collide."""
-    ax.xaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 2.5, 5, 10]))
-    if horizon < 10**6:
-        ax.xaxis.set_major_formatter(FuncFormatter(lambda t, _: f"{t:,.0f}"))
 
 
 def half_width(ax: Axes, mean: Any, stderr: Any, freedom: Any) -> Any:

@@ -18,7 +18,8 @@ from ..sweeps.dataset import cell_table
 from .curves import BOUND_LABEL, scale_axes
 from .legends import add_legend
 from .series import Series
-from .style import BOUND, HATCHES, draw_band, literal, mark_of, new_axes, round_ticks
+from .style import BOUND, HATCHES, draw_band, literal, mark_of, new_axes
+from .ticks import round_ticks, scale_x
 
 _READABLE_SERIES = 12
 _MAX_TICKS = 8
@@ -103,9 +104,11 @@ def regret_against(
         _name_ticks(ax.xaxis, values, found)
         ax.set_xlim(-0.5, len(values) - 0.5)
     elif log_x or (log_x is None and values[0] > 0 and values[-1] > 4 * np.median(values)):
-        ax.set_xscale("log")
+        scale_x(ax, log=True)
     elif axis == "horizon":
         round_ticks(ax, values[-1])
+    elif ax.get_xscale() == "linear":
+        scale_x(ax, log=False)
     ax.set(xlabel=literal(axis, math), ylabel=found.captioned("Final regret"))
     ax.set_yscale("log" if log_y else "linear")
     return add_legend(ax)
@@ -160,7 +163,8 @@ def final_regret(
         share = np.cumsum(counts[::-1])[::-1] / max(counts.sum(), 1)
         ax.step(levels, share, where="pre", label=label, **style)
     ax.set(xlabel=found.captioned("Final regret", "pooled"), ylabel="Share of runs with as much")
-    ax.set(xscale="log" if log_x else "linear", yscale="log" if log_y else "linear")
+    scale_x(ax, log_x)
+    ax.set_yscale("log" if log_y else "linear")
     return add_legend(ax)
 
 
@@ -251,8 +255,26 @@ def _name_ticks(axis: Any, values: Sequence[Any], found: Series, most: int = _MA
     # Every name is needed, where numbers can be told from their neighbours.
     most = 3 * most if isinstance(values[0], str) else most
     ticks = range(0, len(values), -(-len(values) // most))
-    texts = (f"{v:.3g}" if isinstance(v := values[n], float) else text_of(v) for n in ticks)
-    labels = list(map(found.shown, texts))
-    crowded = axis.axis_name == "x" and len(labels) * max(map(len, labels)) > 32
-    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
-    axis.set_ticks(ticks, labels, **(slant if crowded else {}))
+    labels = list(map(found.shown, _distinct_texts([values[n] for n in ticks])))
+    across, box = axis.axis_name == "x", axis.axes.bbox
+    # The points that each label has, allowing for a layout that has yet to shrink the axes.
+    room = 0.85 * (box.width if across else box.height) * 72 / axis.figure.dpi / len(labels)
+    size = axis.get_major_ticks(1)[0].label1.get_fontsize()
+    height = 1.2 * max(label.count("\n") + 1 for label in labels)  # in ems, as is the width
+    width = 0.7 * max(map(len, labels))
+    looks: dict[str, Any] = {}
+    if across and width * size > room:
+        slanted = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+        looks = slanted if 1.5 * height * size < room else {"rotation": 90}
+    if (looks or not across) and height * size > room:
+        looks["fontsize"] = room / height
+    axis.set_ticks(ticks, labels, **looks)
+
+
+def _distinct_texts(values: Sequence[Any]) -> list[str]:
+    """Numbers get three digits, or as many more as tell them apart."""
+    for digits in range(3, 18):
+        texts = [f"{x:.{digits}g}" if isinstance(x, float) else text_of(x) for x in values]
+        if len(set(texts)) == len(texts):
+            break
+    return texts

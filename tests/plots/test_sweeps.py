@@ -194,3 +194,53 @@ def test_mathematics_on_request_in_a_column_with_no_type_3_font(certain):
     assert (ax.figure.get_figwidth(), ax.title.get_fontsize()) == (3.3, 8)
     with pytest.raises(ValueError, match=r"mathematics in .*nonsense"):
         jb.plots.regret_over_time(one.assign_coords(policy=r"$\nonsense$"), math=True)
+
+
+def looks(figure):
+    lines = (line for ax in figure.axes for line in ax.lines)
+    return {(x.get_label(), (x.get_color(), str(x._unscaled_dash_pattern))) for x in lines}
+
+
+def test_a_label_and_a_look_go_together_whichever_sweeps_a_figure_shows(certain):
+    def sweep(*policies):
+        two = certain.isel(variant=[0, 1]).drop_vars(["policy", "pulls_per_arm"])
+        named = two.assign_coords(policy=("variant", list(policies)))
+        return named.assign_attrs(policies="\n".join(policies))
+
+    figure, axes = jb.plots.panels(5)
+    shown = [sweep("Greedy", "UCB"), sweep("UCB", "Greedy"), sweep("IMED", "commit"), certain]
+    for ax, each in zip(axes, shown, strict=False):
+        jb.plots.regret_over_time(each, ax)
+    one = jb.Result(np.array([1, 10]), np.ones((2, 2)), np.ones((2, 2)), np.zeros(2), np.zeros(2))
+    for constant in (1, 2):
+        jb.plots.regret_curves({"MOSS": one, "UCB": one}, ax=axes[4], lower_bound=constant)
+    labels, styles = zip(*looks(figure), strict=True)
+    assert len(labels) == len(set(labels)) == len(set(styles)) == 4 + 3 + 1 + 2
+
+
+@pytest.mark.parametrize(
+    ("ends", "log_x"),
+    [
+        ((0.02, 0.4), True),
+        ((0.31, 0.39), True),
+        ((2e5, 9e5), True),
+        ((2e-7, 8e-6), True),
+        ((1e-4, 9e-4), False),
+        ((1e5, 9e5), False),
+    ],
+)
+def test_tick_labels_do_not_overprint(results, ends, log_x):
+    gaps = results.sel(policy="RoundRobin", horizon=12).rename(instance="gap")
+    figure, [ax] = jb.plots.panels(size=(2, 2))
+    jb.plots.regret_against(gaps.assign_coords(gap=list(ends)), "gap", ax, log_x=log_x)
+    figure.draw_without_rendering()
+    low, high = ax.get_xlim()
+    labels = [x for x in ax.get_xticklabels(which="both") if low <= x.get_position()[0] <= high]
+    boxes = [label.get_window_extent() for label in labels if label.get_text()]
+    assert len(boxes) > 1 and all(box.count_overlaps(boxes) == 1 for box in boxes)
+
+
+def test_close_values_get_different_ticks(results):
+    close = results.sel(policy="RoundRobin").assign_coords(instance=[0.1001, 0.1002])
+    ax = jb.plots.heat_map(close, "instance", "horizon")
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["0.1001", "0.1002"]
