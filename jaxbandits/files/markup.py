@@ -1,32 +1,13 @@
 """Tables in Markdown and LaTeX, in which users' labels stay text."""
 
 import re
-import unicodedata
 from collections.abc import Callable, Sequence
+
+from . import latex as tex
 
 Rows = Sequence[Sequence[str]]
 
 _MATH = re.compile(r"(\$[^$]+\$)")
-_LATEX = (
-    {sign: f"\\{sign}" for sign in "{}$&#_%"}
-    | {sign: f"{{{sign}}}" for sign in "[*"}  # the \\ before a row would take these as its own
-    | {
-        "\\": r"\textbackslash{}",
-        "^": r"\textasciicircum{}",
-        "~": r"\textasciitilde{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        "`": r"\textasciigrave{}",
-        '"': r'\texttt{"}',
-    }
-    # pdfLaTeX stops at a Greek letter in text, and names such as ε-greedy are common.
-    | {
-        letter: f"$\\{name if letter.islower() else name.title()}$"
-        for letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
-        for name in [unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")]
-    }
-)
 
 
 class Number(str):
@@ -48,18 +29,16 @@ def markdown(header: Sequence[str], rows: Rows, math: bool = False) -> str:
 
 
 def latex(header: Sequence[str], rows: Rows, math: bool = False) -> str:
-    """A tabular that needs no package. `math` is as in `markdown`."""
-
-    def escaped(text: str) -> str:
-        return re.sub(r"([-',])(?=\1)", r"\1{}", text.translate(str.maketrans(_LATEX)))  # ligatures
+    """A tabular. A warning names any package that its letters need. `math` is as in `markdown`."""
 
     def cell(text: str) -> str:
         if isinstance(text, Number):
             return f"${text}$" if text.startswith("-") and "e" not in text else text
-        return _outside_math(text, math, escaped)
+        return _outside_math(text, math, tex.text, tex.formula)
 
     columns = "".join("r" if right else "l" for right in _numeric(header, rows))
     head, *body = (" & ".join(map(cell, row)) + r" \\" for row in (header, *rows))
+    tex.warn_of_packages("".join([head, *body]))
     rule = r"\hline"
     return "\n".join(
         [rf"\begin{{tabular}}{{{columns}}}", rule, head, rule, *body, rule, r"\end{tabular}"]
@@ -70,7 +49,9 @@ def _numeric(header: Sequence[str], rows: Rows) -> list[bool]:
     return [all(isinstance(row[n], Number) for row in rows) for n in range(len(header))]
 
 
-def _outside_math(text: str, math: bool, escape: Callable[[str], str]) -> str:
+def _outside_math(
+    text: str, math: bool, escape: Callable[[str], str], inside: Callable[[str], str] = str
+) -> str:
     line = " ".join(text.split())
     pieces = _MATH.split(line) if math else [line]
-    return "".join(piece if n % 2 else escape(piece) for n, piece in enumerate(pieces))
+    return "".join(inside(piece) if n % 2 else escape(piece) for n, piece in enumerate(pieces))

@@ -69,6 +69,28 @@ def test_latex_takes_greek_and_a_leading_bracket():
 
 
 @pytest.mark.parametrize(
+    ("label", "math", "expected"),
+    [
+        ("ϵ ≥ √2 − ∞", False, r"$\epsilon$ $\geq$ $\surd$2 $-$ $\infty$"),
+        ("UCB₁ T⁻²", False, r"UCB${}_{1}$ T${}^{-}$${}^{2}$"),
+        ("μ\u0302 Α ℝ", False, r"$\hat{\mu}$ $\mathrm{A}$ $\mathbf{R}$"),
+        ("Cafe\u0301\u200b ﬁt ５％", False, r"Café fit 5\%"),
+        ("$ϵ≤x_1$", True, r"$\epsilon \leq x_1$"),
+    ],
+)
+def test_latex_has_commands_for_what_pdflatex_cannot_read(label, math, expected):
+    assert markup.latex([label], [], math).splitlines()[2] == expected + r" \\"
+
+
+@pytest.mark.parametrize(
+    ("label", "package"), [("Жадный", "T2A"), ("贪婪", "xeCJK"), ("Łąka", "T1"), ("🎰", "fontspec")]
+)
+def test_latex_names_the_package_that_a_script_needs(label, package):
+    with pytest.warns(UserWarning, match=package):
+        assert label in markup.latex([label], [])
+
+
+@pytest.mark.parametrize(
     ("figure", "expected"),
     [
         ((12.3456, 0.0567), ["12.346", "0.057"]),
