@@ -5,6 +5,7 @@ import contextlib
 import gc
 import os
 import re
+import stat
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import Any
 import platformdirs
 
 CACHE_BYTES = 2**29
+_ENTRIES = "*-cache"
 _UNREADABLE = re.compile(r"Error reading persistent compilation cache entry for '([\w.-]+)")
 
 
@@ -20,23 +22,27 @@ _UNREADABLE = re.compile(r"Error reading persistent compilation cache entry for 
 def compilation_cache() -> Iterator[None]:
     """Turn on JAX's persistent cache, through the variables that JAX reads as it is imported."""
     own = platformdirs.user_cache_path("jaxbandits")
+    named = os.environ.get("JAX_COMPILATION_CACHE_DIR", str(own))
+    folder, show = Path(named), warnings.showwarning
     defaults = {
-        "JAX_COMPILATION_CACHE_DIR": str(own),
         "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
         "JAX_TRACEBACK_IN_LOCATIONS_LIMIT": "0",  # source lines in programs only slow the lowering
     }
+    if "://" not in named:
+        with contextlib.suppress(OSError):
+            _make_private(folder)
+    if in_own := folder == own and _secured(own):
+        defaults["JAX_COMPILATION_CACHE_DIR"] = named
+        _trim(own)
     added = {name: value for name, value in defaults.items() if name not in os.environ}
     os.environ.update(added)
-    folder, show = Path(os.environ["JAX_COMPILATION_CACHE_DIR"]), warnings.showwarning
-    if folder == own:
-        _trim(folder)
 
     def show_or_mend(message: Any, *details: Any) -> None:
         """JAX never overwrites an entry that it cannot read, and gives only its program's name."""
         if not (program := _UNREADABLE.match(str(message))):
             return show(message, *details)
         with contextlib.suppress(OSError):
-            for entry in folder.glob(f"{program[1]}-*-cache"):
+            for entry in folder.glob(f"{program[1]}-{_ENTRIES}"):
                 entry.unlink(missing_ok=True)
 
     try:
@@ -49,12 +55,45 @@ def compilation_cache() -> Iterator[None]:
     finally:
         for name in added:
             del os.environ[name]
+        for entry in own.glob(_ENTRIES) if in_own else ():  # JAX gave new ones the umask's mode
+            with contextlib.suppress(OSError):
+                if not (entry.is_symlink() or _is_safe(entry.stat())):
+                    entry.chmod(0o600)
+
+
+def _make_private(folder: Path) -> None:
+    """Parents too, since one that others can write to lets them swap the folder."""
+    for path in (*reversed(folder.parents), folder):
+        if not path.exists():
+            path.mkdir(0o700, exist_ok=True)
+
+
+def _is_safe(status: os.stat_result) -> bool:
+    """No other user can write to it. Windows has no such modes, and a private cache folder."""
+    return os.name == "nt" or (status.st_uid == os.geteuid() and not status.st_mode & 0o022)
+
+
+def _secured(folder: Path) -> bool:
+    """Close the folder to others, and drop each entry that they could have written: it is code."""
+    try:
+        was_safe = _is_safe(folder.stat())
+        if not (folder.is_dir() and (os.name == "nt" or folder.stat().st_uid == os.geteuid())):
+            return False
+        folder.chmod(0o700)
+        for entry in folder.glob(_ENTRIES):
+            with contextlib.suppress(FileNotFoundError):  # another command has dropped it
+                status = entry.lstat()
+                if not (was_safe and stat.S_ISREG(status.st_mode) and _is_safe(status)):
+                    entry.unlink()
+        return _is_safe(folder.stat())
+    except OSError:
+        return False
 
 
 def _trim(folder: Path) -> None:
     """Drop the entries least lately read. JAX's own limit reads the whole folder at each write."""
     with contextlib.suppress(OSError):
-        entries, size = {file: file.stat() for file in folder.glob("*-cache")}, 0
+        entries, size = {file: file.stat() for file in folder.glob(_ENTRIES)}, 0
         for file in sorted(entries, key=lambda file: -entries[file].st_atime):
             if (size := size + entries[file].st_size) > CACHE_BYTES:
                 file.unlink()
