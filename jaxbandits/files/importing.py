@@ -3,11 +3,11 @@
 import inspect
 import runpy
 import sys
-import traceback
 from collections.abc import Iterable
 from pathlib import Path
 
 from .names import KINDS
+from .places import IMPORTED, users_place
 
 
 def import_classes(paths: Iterable[Path]) -> list[type]:
@@ -27,9 +27,7 @@ def import_classes(paths: Iterable[Path]) -> list[type]:
 def _run(file: Path) -> Iterable[object]:
     sys.path.append(str(file.parent))  # like a script, it may import its neighbours
     try:
-        return runpy.run_path(str(file), run_name=f"imported {file.stem}").values()
+        return runpy.run_path(str(file), run_name=IMPORTED + file.stem).values()
     except Exception as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        lines = [f", line {frame.lineno}" for frame in frames if frame.filename == str(file)]
-        place = f"{file}{lines[-1] if lines else ''}"
-        raise ValueError(f"--import {place}: {type(error).__name__}: {error}") from error
+        place = users_place(error) or f"{file}: {type(error).__name__}"
+        raise ValueError(f"--import {place}: {error}") from error
