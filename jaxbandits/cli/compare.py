@@ -8,6 +8,8 @@ import click
 
 from ..files import output
 from . import inputs
+from .devices import devices_in_use
+from .outputs import COMPARE_FILES, claim
 from .table import counted, decimals_for, print_table
 
 if TYPE_CHECKING:
@@ -32,7 +34,7 @@ _NEED_A_RANGE = ("KLUCB", "IMED", "Thompson")  # under their default model
     "texts",
     multiple=True,
     help='A policy, such as UCB or "EpsilonGreedy(epsilon=0.05)". Repeat it for each.  '
-    f"[default: {', '.join(DEFAULT_POLICIES['step'])}]",
+    f"[default: {', '.join(DEFAULT_POLICIES['step'])}, and with --data also RoundRobin]",
 )
 @inputs.horizon_option(10_000)
 @click.option(
@@ -98,7 +100,7 @@ def compare(
         raise ValueError(f"that is {len(texts)} policies, and the limit is {MAX_POLICIES}")
     if rate and stop is None:
         raise click.UsageError("--false-winners goes with --stop")
-    output.require_writable(out)
+    outputs = claim(out, [name for name in COMPARE_FILES if stop or name != "stopping.png"])
     runs = runs or max(2, math.ceil(DEFAULT_RUNS / problem.instances))
     policies = problem.policies(texts, [] if texts else _defaults(problem, method, feedback))
     options = {"horizon": horizon, "key": seed, "method": method, "engine": engine or "auto"}
@@ -107,6 +109,7 @@ def compare(
     calibrations = designs.calibrations(jobs, rate) if rate else {}
     setting = _describe(problem, runs)
     click.echo(f"{setting} of {'up to ' * bool(stop)}{counted(horizon, 'round')}, seed {seed}.")
+    click.echo(f"Device: {devices_in_use()}.")
     schedule = print_feedback(feedback)
     problem.announce()
 
@@ -127,12 +130,15 @@ def compare(
         reached = bound * math.log(horizon)
         click.echo(f"Asymptotic lower bound: {bound:.5g} log T = {reached:.5g}.")
     files = _files(results, ranked, more, bound, f"{setting}\n{schedule}".strip())
-    output.write_files(out, files)
+    outputs.write(files)
+    outputs.discard(name for name in COMPARE_FILES if name not in files)
     click.echo(f"Wrote {', '.join(files)} in {click.format_filename(out)}.")
 
 
 def _defaults(problem: "Problem", method: str, feedback: "Feedback | None") -> list[str]:
     texts = LEAP_BY_BATCHES if feedback and method == "leap" else DEFAULT_POLICIES[method]
+    if click.get_current_context().params["data"] is not None and "RoundRobin" not in texts:
+        texts = (*texts, "RoundRobin")  # the A/B test that a bandit would replace
     left_out = [text for text in texts if text in _NEED_A_RANGE and not problem.bounded]
     if left_out:
         click.echo(

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from .devices import devices_in_use
 from .inputs import (
     Count,
     arms_options,
@@ -15,6 +16,7 @@ from .inputs import (
     out_option,
     seed_option,
 )
+from .outputs import claim
 from .table import decimals_for, print_table
 
 if TYPE_CHECKING:
@@ -77,14 +79,15 @@ def sensitivity(
     The gradients are by the parameters of the policy and of the arms, of the regret averaged over
     the instances. It writes summary.csv and sensitivity.png.
     """
-    from ..files.output import csv_bytes, figure_bytes, require_writable, write_files
+    from ..files.output import csv_bytes, figure_bytes
     from ..gradients.sensitivities import table
     from ..plots.gradients import sensitivities
     from .notices import print_feedback, print_if_single
 
     policies = problem.policies(texts, ["UCB"])
-    require_writable(out)
+    outputs = claim(out, ["summary.csv", "sensitivity.png"])
     runs = runs or max(10, math.ceil(_RUNS / problem.instances))
+    click.echo(f"Device: {devices_in_use()}.")
     schedule = print_feedback(feedback)
     problem.announce()
     settings = {
@@ -105,7 +108,7 @@ def sensitivity(
         ]
     print_if_single(runs)
     figure = figure_bytes(sensitivities(found, freedoms, schedule))
-    write_files(out, {"summary.csv": csv_bytes(records), "sensitivity.png": figure})
+    outputs.write({"summary.csv": csv_bytes(records), "sensitivity.png": figure})
     click.echo(f"Wrote summary.csv and sensitivity.png to {out}")
 
 
@@ -193,15 +196,16 @@ def tune(
     It descends the regret averaged over the instances, from each policy as typed, and judges the
     result on fresh runs. It writes summary.csv and tuning.png.
     """
-    from ..files.output import csv_bytes, figure_bytes, require_writable, write_files
+    from ..files.output import csv_bytes, figure_bytes
     from ..gradients import tuning
     from ..plots.gradients import descents
     from .notices import print_feedback
 
     policies, parameters = problem.policies(texts, ["UCB"]), names or None
-    require_writable(out)
+    outputs = claim(out, ["summary.csv", "tuning.png"])
     for policy in policies.values():  # refuse a later policy before any work on the first
         tuning.chosen_paths(policy, parameters)
+    click.echo(f"Device: {devices_in_use()}.")
     schedule = print_feedback(feedback)
     problem.announce()
     settings: Any = {"horizon": horizon, "steps": steps, "runs": runs, "smoothing": smoothing}
@@ -226,5 +230,5 @@ def tune(
         ),
     )
     figure = figure_bytes(descents(tuned, schedule))
-    write_files(out, {"summary.csv": csv_bytes(records), "tuning.png": figure})
+    outputs.write({"summary.csv": csv_bytes(records), "tuning.png": figure})
     click.echo(f"Wrote summary.csv and tuning.png to {out}")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from .inputs import import_option
+from .outputs import SweepFigure, outputs_in
 from .table import print_table, rounded
 
 if TYPE_CHECKING:
@@ -139,17 +140,18 @@ def plot(
     if (form := out.suffix.lower()[1:]) not in ("png", "pdf", "svg"):
         raise click.UsageError(f"--out takes a .png, .pdf or .svg file, not {out}")
     from ..files.importing import import_classes
-    from ..files.output import figure_bytes, write_files
+    from ..files.output import figure_bytes
     from ..plots import sweeps
 
     draw = getattr(sweeps, _KINDS[kind] if kind else "overview")
     if strangers := [name for name in looks if name not in inspect.signature(draw).parameters]:
         raise click.UsageError(f"--kind {kind} takes no --{strangers[0].replace('_', '-')}")
+    figure = SweepFigure(outputs_in(out.parent), out.name)
     classes = import_classes(imports)
     if "lower_bound" in looks:
         looks["lower_bound"] = _bound(looks["lower_bound"], classes)
     ax = draw(_loaded(folder, select), *axes, **looks, **({"average": average} if kind else {}))
-    write_files(out.parent, {out.name: figure_bytes(ax.figure, form)})
+    figure.write(figure_bytes(ax.figure, form))
     click.echo(f"Wrote {out}")
 
 

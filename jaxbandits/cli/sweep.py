@@ -1,14 +1,18 @@
 """`jaxbandits sweep`."""
 
 import datetime
+import ipaddress
 import math
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from .devices import devices_in_use
 from .inputs import Count, engine_option, import_option, out_option
+from .outputs import COMPARE_FILES, SweepFigure, holds_a_sweep, outputs_in
 from .table import print_table, rounded
 
 if TYPE_CHECKING:
@@ -62,8 +66,9 @@ def sweep(
     if (distributed or peers["coordinator"]) and not dry_run:
         _join(gpus, **peers)
     from ..files.importing import import_classes
-    from ..files.output import figure_bytes, write_files
+    from ..files.output import figure_bytes
     from ..plots.sweeps import overview
+    from ..sweeps import hosts
     from ..sweeps.api import perform
     from ..sweeps.plan import Plan
     from .notices import print_arms
@@ -73,11 +78,25 @@ def sweep(
     if plan.data or plan.minimize:
         print_arms([arms for _, arms in plan.instances], plan.data, plan.minimize)
     if dry_run:
-        _describe(plan)
-    elif (results := perform(plan, out, None)) is not None:
-        write_files(out, {"regret.png": figure_bytes(overview(results).figure)})
+        return _describe(plan)
+    with hosts.together():
+        if hosts.is_leader():
+            figure = _claim(out, file, plan)
+    if (results := perform(plan, out, None)) is not None:
+        figure.write(figure_bytes(overview(results).figure))
         _print_summary(results)
-        click.echo(f"Wrote results.nc, summary.csv and regret.png in {out}")
+        devices = " and ".join(results.attrs["device"].splitlines())
+        click.echo(f"Played on {devices}. Wrote results.nc, summary.csv and regret.png in {out}")
+
+
+def _claim(out: Path, file: Path, plan: "Plan") -> SweepFigure:
+    """A new sweep takes the place of a comparison, as another comparison would."""
+    data = [plan.folder / plan.settings.arms["data"]] if plan.data else []
+    outputs = outputs_in(out, file, *data)
+    if not holds_a_sweep(out):
+        outputs.require_free(["summary.csv", "regret.png"])
+        outputs.discard(COMPARE_FILES)
+    return SweepFigure(outputs, "regret.png")
 
 
 def _check_peers(coordinator: str | None, processes: int | None, process_id: int | None) -> None:
@@ -103,11 +122,24 @@ def _join(
     jax.config.update("jax_enable_preemption_service", False)
     by_hand: Any = {
         "cluster_detection_method": "deactivate",
-        "coordinator_bind_address": coordinator,
+        "coordinator_bind_address": coordinator and _bind_address(coordinator),
     }
     jax.distributed.initialize(
         coordinator, processes, process_id, list(gpus) or None, **(by_hand if coordinator else {})
     )
+
+
+def _bind_address(coordinator: str) -> str | None:
+    """None leaves it to JAX, which heeds its variable and otherwise listens on every interface.
+
+    A host's name will not do: on the host itself it often stands for 127.0.1.1.
+    """
+    host = coordinator.rpartition(":")[0].strip("[]")
+    try:
+        is_local = ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        is_local = host.lower() == "localhost"
+    return coordinator if is_local and "JAX_COORDINATOR_BIND_ADDRESS" not in os.environ else None
 
 
 def _describe(plan: "Plan") -> None:
@@ -122,6 +154,7 @@ def _describe(plan: "Plan") -> None:
         f"Memory:  {plan.result_bytes / 1e6:,.1f} MB of results; twice that on disk to finish"
     )
     duration = datetime.timedelta(seconds=math.ceil(seconds(plan)))
+    click.echo(f"Device:  {devices_in_use()}")
     click.echo(f"Time:    about {duration} on this machine, from the start")
 
 

@@ -1,11 +1,12 @@
 """Writing tables and figures whole or not at all."""
 
+import contextlib
 import csv
 import errno
 import io
 import os
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +49,13 @@ def require_writable(folder: Path) -> None:
 
 def write_files(folder: Path, contents: Mapping[str, bytes]) -> None:
     """Write files by name. None replaces an older one until all are on the disk."""
+    with drafted(folder, contents):
+        pass
+
+
+@contextlib.contextmanager
+def drafted(folder: Path, contents: Mapping[str, bytes]) -> Iterator[None]:
+    """The block runs once all the files are on the disk. They take their names as it ends."""
     folder.mkdir(parents=True, exist_ok=True)
     drafts = {name: folder / f".{name}.{uuid.uuid4().hex}.tmp" for name in contents}
     try:
@@ -58,6 +66,7 @@ def write_files(folder: Path, contents: Mapping[str, bytes]) -> None:
                 file.write(contents[name])
                 file.flush()
                 os.fsync(file.fileno())
+        yield
         for name, draft in drafts.items():
             draft.replace(folder / name)
     finally:

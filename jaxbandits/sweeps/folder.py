@@ -10,6 +10,7 @@ import errno
 import functools
 import io
 import os
+import re
 import uuid
 import zipfile
 import zlib
@@ -17,16 +18,19 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import filelock
 import numpy as np
 import xarray as xr
 
 from ..files.output import csv_bytes, require_writable, write_files
+from ..files.ownership import Outputs, is_plain_file
 from ..stopping.figures import columns
+from . import locking
 from .additions import kept_cells
 from .dataset import FORMAT_VERSION, Block, designs, filled, summary
 
 _OUTPUTS = ("summary.csv", "regret.png")
+_WORK = r"(block-[0-9a-f]{12}-[0-9a-f]{32}|flight-[0-9a-f]{12}-\d+-\d+)\.npz"
+_DRAFT = rf"\.(results\.nc|grid\.nc|(summary\.csv|regret\.png|{_WORK})\.[0-9a-f]{{32}})\.tmp"
 # It ends a file, with the checksum of all before it, since HDF5 can hang on a damaged one. Each
 # variable has a checksum too, for a file whose end is damaged or that another program has copied.
 _SEAL = b"jaxbandits crc32"
@@ -40,26 +44,36 @@ class Folder:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
         self.results_file, self.work = self.path / "results.nc", self.path / "unfinished"
-        self.grid_file = self.work / "grid.nc"
+        self.grid_file, self.summary_file = self.work / "grid.nc", self.path / "summary.csv"
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
-        """The system frees the lock if its holder is killed, unless it has no `flock`."""
+        """For writing. A folder in which that would lose a user's work is refused, untouched."""
         require_writable(self.path)
+        self._require_unedited()
         self.path.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(self.path / ".lock")
-        try:
-            lock.acquire(blocking=False)
-        except filelock.Timeout:
-            message = (
-                "another process is writing this sweep, or else one was killed on a file system "
-                f"that has no locks; if none is running, delete {lock.lock_file}"
-            )
-            raise BlockingIOError(errno.EAGAIN, message, str(self.path)) from None
-        try:
+        with locking.held(self.path):
             yield
-        finally:
-            lock.release()
+
+    def _require_unedited(self) -> None:
+        """The results vouch for the summary, which is made from them alone."""
+        summary_file = self.summary_file
+        with self._earlier() as earlier:
+            if self.results_file.is_symlink() or (earlier is not None and _is_rewritten(earlier)):
+                raise ValueError(
+                    f"{self.results_file} is a link, or another program has saved it, so this "
+                    "sweep will not replace it; choose another folder"
+                )
+            if earlier is not None and is_plain_file(summary_file):
+                with _reading(self.results_file):
+                    if summary_file.read_bytes() == _summary_bytes(earlier):
+                        return
+                _verified(self.results_file, earlier, load=False)  # the fault may be theirs
+        if os.path.lexists(summary_file):
+            raise ValueError(
+                f"{summary_file} is not as this sweep wrote it, and would be replaced; "
+                "move or delete it"
+            )
 
     def grid(self) -> xr.Dataset | None:
         """The grid of the sweep here, if any. If it is unfinished, `token` marks its blocks."""
@@ -76,14 +90,15 @@ class Folder:
 
     def require_no_strangers(self) -> None:
         for name in _OUTPUTS:
-            if (self.path / name).exists():
+            if os.path.lexists(self.path / name):
                 raise ValueError(f"{self.path} holds a {name} of no sweep; choose another folder")
 
     def begin(self, grid: xr.Dataset) -> None:
         self.work.mkdir(exist_ok=True)
         grid = grid.copy()
         token = grid.attrs.get("token", grid.attrs.pop("spare", new_token()))
-        self._write(self.grid_file, grid.assign_attrs(token=token))
+        with self._drafted(self.grid_file, grid.assign_attrs(token=token)):
+            pass
 
     def save(self, name: str, arrays: Mapping[str, np.ndarray]) -> None:
         if not self.grid_file.exists():
@@ -134,15 +149,17 @@ class Folder:
 
     def finish(self, results: xr.Dataset) -> None:
         """Write the results, and only then clear away the work."""
+        self._require_unedited()  # again, since the work may have taken hours
         if self.grid_file.exists():
-            self._write(self.results_file, results)
-        table = summary(results).assign(**columns(designs(results)))
-        rows = table.astype(object).where(table.notna(), None).to_dict("records")
+            with self._drafted(self.results_file, results):
+                # They show the earlier results, and after a kill nothing would vouch for them.
+                self.summary_file.unlink(missing_ok=True)
+                Outputs(self.path).discard(["regret.png"])
         with _naming(self.path):
-            write_files(self.path, {"summary.csv": csv_bytes(rows)})
+            write_files(self.path, {self.summary_file.name: _summary_bytes(results)})
         self.grid_file.unlink(missing_ok=True)
         self.clear_drafts()
-        work = {*self.work.glob("block-*.npz"), *self.work.glob("flight-*.npz")}
+        work = _named(self.work, _WORK)
         for file in work - self._spares(results.attrs.get("spare"), results):
             file.unlink(missing_ok=True)
         with contextlib.suppress(OSError):  # it is gone, or holds spares or a user's file
@@ -150,14 +167,15 @@ class Folder:
 
     def clear_drafts(self) -> None:
         """Remove what a killed process was writing."""
-        drafts = [file for name in _OUTPUTS for file in self.path.glob(f".{name}.*.tmp")]
-        for file in (*drafts, *self.work.glob(".*.tmp")):
+        for file in _named(self.path, _DRAFT) | _named(self.work, _DRAFT):
             file.unlink(missing_ok=True)
 
     def _earlier(self) -> contextlib.AbstractContextManager[xr.Dataset | None]:
         return _open(self.results_file) if self.results_file.exists() else contextlib.nullcontext()
 
-    def _write(self, file: Path, dataset: xr.Dataset) -> None:
+    @contextlib.contextmanager
+    def _drafted(self, file: Path, dataset: xr.Dataset) -> Iterator[None]:
+        """The block runs once the file is on the disk. It takes its name as the block ends."""
         draft, dataset = self.work / f".{file.name}.tmp", dataset.drop_encoding()
         for variable in dataset.variables.values():
             variable.attrs = {"crc32": _checksum(variable)}
@@ -165,10 +183,26 @@ class Folder:
             with _naming(file), _Draft(draft, "w+") as target:
                 dataset.to_netcdf(target, engine="h5netcdf")
                 target.commit()
+            yield
             draft.replace(file)
             _sync(file.parent)
         finally:
             draft.unlink(missing_ok=True)
+
+
+def _summary_bytes(results: xr.Dataset) -> bytes:
+    table = summary(results).assign(**columns(designs(results)))
+    return csv_bytes(table.astype(object).where(table.notna(), None).to_dict("records"))
+
+
+def _is_rewritten(stored: xr.Dataset) -> bool:
+    """It was saved from `load`, which adds `policies`, or has gained a variable since."""
+    checked = {"crc32" in variable.attrs for variable in stored.variables.values()}
+    return "policies" in stored.attrs or len(checked) > 1
+
+
+def _named(folder: Path, pattern: str) -> set[Path]:
+    return {file for file in folder.glob("*") if re.fullmatch(pattern, file.name)}
 
 
 class _Draft(io.FileIO):

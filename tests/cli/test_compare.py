@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 
+import jax
 import matplotlib as mpl
 import numpy as np
 import pytest
@@ -74,6 +75,7 @@ def test_it_ranks_and_writes_what_the_library_computes(compare, tmp_path):
     expected = [values[0, -1] for values in worst.difference(best)]
     assert [float(cell) for cell in printed.split()[-2:]] == pytest.approx(expected, abs=0.006)
     assert "lower bound: 0.96389 log T" in done.stdout
+    assert f"Device: {jax.devices()[0].device_kind}." in done.stdout
     assert not done.stderr  # it is no terminal, so it gets no progress bar
     assert (tmp_path / "results" / "regret.png").read_bytes().startswith(b"\x89PNG")
 
@@ -143,6 +145,40 @@ def test_the_default_policies_are_those_that_can_play_unbounded_rewards(compare,
     done = compare("--arms", "GeneralizedPareto(-1, [2, 1], 0.2)")
     assert "KLUCB, IMED, Thompson are left out" in done.stdout
     assert "['ExploreThenCommit', 'EpsilonGreedy', 'UCB'] on (1, 2)" in done.stderr
+    done = compare("--data", "plots.csv", "--arm", "arm", "--reward", "yield")
+    assert "'Thompson', 'RoundRobin'] on" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("stats.mean + None", "own.py, line 5: TypeError"),
+        ("stats.maen", "own.py, line 5: AttributeError"),
+        ("jb.UCB(alpha=-1)", "own.py, line 5: ValueError"),
+        ("neighbour_of_own.bonus()", "neighbour_of_own.py, line 2: ZeroDivisionError"),
+    ],
+)
+def test_a_users_error_keeps_its_place(compare, tmp_path, monkeypatch, body, expected):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "neighbour_of_own.py").write_text("def bonus():\n    return 1 / 0")
+    (tmp_path / "own.py").write_text(
+        "import jaxbandits as jb\nimport neighbour_of_own\nclass Mine(jb.IndexPolicy):\n"
+        f"    def index(self, stats):\n        return {body}"
+    )
+    done = compare("--import", "own.py", "--means", "0.9,0.6", "--policy", "Mine")
+    (line,) = done.stderr.splitlines()
+    assert expected in line
+
+
+def test_no_device_is_one_line(compare, monkeypatch):
+    """As JAX fails under JAX_PLATFORMS=cuda with no card."""
+
+    def absent(backend):
+        raise AssertionError
+
+    monkeypatch.setattr(jax, "local_devices", absent)
+    monkeypatch.setenv("JAX_PLATFORMS", "cuda")
+    assert "no device that works, with JAX_PLATFORMS=cuda" in compare("--means", "1,0").stderr
 
 
 def test_leaps_reach_a_horizon_that_stepping_refuses(compare):
@@ -240,12 +276,41 @@ def test_programs_are_cached_and_a_blocked_cache_does_no_harm(tmp_path, usable):
         assert "Warning" not in done.stderr and len(entry.read_bytes()) > len(cut)
 
 
-def test_the_cache_is_bounded(tmp_path, monkeypatch):
-    for read, name in enumerate(["notes", "b-cache", "c-cache", "a-cache"]):
-        (tmp_path / name).write_bytes(bytes(10))
-        os.utime(tmp_path / name, (read, read))
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    folder, umask = tmp_path / "caches" / "jaxbandits", os.umask(0o002)
     monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")
-    monkeypatch.setattr(startup.platformdirs, "user_cache_path", lambda name: tmp_path)
-    monkeypatch.setattr(startup, "CACHE_BYTES", 25)
+    monkeypatch.setattr(startup.platformdirs, "user_cache_path", lambda name: folder)
+    yield folder
+    os.umask(umask)
+
+
+def kept(cache):
     with startup.compilation_cache():
-        assert {file.name for file in tmp_path.iterdir()} == {"notes", "c-cache", "a-cache"}
+        return {file.name for file in cache.iterdir()}
+
+
+def test_the_cache_is_bounded(cache, monkeypatch):
+    with startup.compilation_cache():
+        for read, name in enumerate(["notes", "b-cache", "c-cache", "a-cache"]):
+            (cache / name).write_bytes(bytes(10))
+            os.utime(cache / name, (read, read))
+    monkeypatch.setattr(startup, "CACHE_BYTES", 25)
+    assert kept(cache) == {"notes", "c-cache", "a-cache"}
+
+
+def test_the_cache_holds_nothing_that_others_could_write(cache, monkeypatch):
+    with startup.compilation_cache():
+        assert os.environ["JAX_COMPILATION_CACHE_DIR"] == str(cache)
+        (cache / "safe-cache").touch()
+        (cache / "open-cache").touch()
+    modes = [path.stat().st_mode & 0o777 for path in (cache.parent, cache, cache / "safe-cache")]
+    assert modes == [0o700, 0o700, 0o600]
+    (cache / "open-cache").chmod(0o660)
+    (cache / "link-cache").symlink_to(cache / "safe-cache")
+    assert kept(cache) == {"safe-cache"}
+    cache.chmod(0o775)
+    assert not kept(cache) and cache.stat().st_mode & 0o777 == 0o700
+    monkeypatch.setattr(os, "geteuid", lambda: cache.stat().st_uid + 1)
+    with startup.compilation_cache():
+        assert "JAX_COMPILATION_CACHE_DIR" not in os.environ

@@ -1,5 +1,6 @@
 import csv
 
+import jax
 import pytest
 from click.testing import CliRunner
 
@@ -16,6 +17,7 @@ SOFTELIM = next(row for row in reference("exact") if row["policy"] == "SoftElim"
 def invoke(out, *arguments):
     result = CliRunner().invoke(main, [*arguments, "--out", str(out)])
     assert result.exit_code == 0, result.output
+    assert f"Device: {jax.devices()[0].device_kind}." in result.output
     with (out / "summary.csv").open(encoding="utf-8") as file:
         return result.output, list(csv.DictReader(file))
 

@@ -30,6 +30,7 @@ def test_sweep_prints_a_table_and_is_otherwise_quiet(file, tmp_path):
     header, *rows, _ = map(str.split, result.stdout.splitlines())
     assert header == ["policy", "alpha", "instance", "regret", "stderr"]
     assert [row[:3] for row in rows] == [["UCB", a, i] for a in ("0.5", "2") for i in "01"]
+    assert f"Played on {jax.devices()[0].device_kind}" in result.stdout
     assert (tmp_path / "out" / "regret.png").read_bytes().startswith(b"\x89PNG")
 
 
@@ -60,6 +61,29 @@ def test_a_process_joined_by_hand_takes_its_own_gpu_and_heeds_sigterm(file, monk
     assert "joined with (2, 1, [3])" in run("sweep", file, *peers, "--gpu", 3).stderr
     assert settings["jax_enable_preemption_service"] is False
     assert "--gpu goes with" in run("sweep", file, "--gpu", 3).stderr
+
+
+@pytest.mark.parametrize(
+    ("host", "variable", "bound"),
+    [
+        ("node-1", "", None),  # JAX's default is every interface
+        ("localhost", "", "localhost:1"),
+        ("127.0.0.1", "", "127.0.0.1:1"),
+        ("[::1]", "", "[::1]:1"),
+        ("127.0.0.1", "127.0.0.2:1", None),  # JAX then reads its variable
+    ],
+)
+def test_only_a_loopback_coordinator_is_kept_to_loopback(file, monkeypatch, host, variable, bound):
+    def initialize(*arguments, coordinator_bind_address=None, **options):
+        raise ValueError(f"bound to {coordinator_bind_address}.")
+
+    monkeypatch.setattr(jax.distributed, "initialize", initialize)
+    monkeypatch.setattr(jax.config, "update", lambda name, value: None)
+    monkeypatch.setenv("JAX_COORDINATOR_BIND_ADDRESS", variable)
+    if not variable:
+        monkeypatch.delenv("JAX_COORDINATOR_BIND_ADDRESS")
+    peers = ("--coordinator", f"{host}:1", "--processes", 2, "--process-id", 0)
+    assert f"bound to {bound}." in run("sweep", file, *peers).stderr
 
 
 def test_a_file_names_a_users_class_only_with_import(file, tmp_path):
