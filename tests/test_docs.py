@@ -8,14 +8,19 @@ import ast
 import doctest
 import inspect
 import re
+import shlex
+import shutil
 import sys
 import types
 from decimal import Decimal
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
+from matplotlib.figure import Figure
 
 import jaxbandits as jb
+from jaxbandits.cli import main
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -72,6 +77,25 @@ def test_examples_run_and_give_their_numbers(page, tmp_path, monkeypatch, capsys
 def test_docstring_examples(name):
     test = doctest.DocTestParser().get_doctest(DOCSTRINGS[name], {"jb": jb}, name, None, None)
     assert not doctest.DocTestRunner().run(test).failed
+
+
+@pytest.mark.slow
+def test_the_readmes_commands_run_in_order_and_again(tmp_path, monkeypatch):
+    """On small jobs and with blank figures, since only the files are at stake."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(Figure, "savefig", lambda *_, **__: None)
+    for file in shutil.copytree(ROOT / "experiments", tmp_path / "experiments").rglob("*.toml"):
+        file.write_text(re.sub("(?m)^horizon = .*", "horizon = 30", file.read_text()))
+    small = {
+        "compare": "--policy RoundRobin --horizon 10",
+        "sweep": "--runs 2",
+        "tune": "--horizon 10 --steps 1",
+    }
+    commands = re.findall(r"scripts/run ([^`#\n]+)", PAGES[0].read_text(encoding="utf-8"))
+    assert {command.split()[0] for command in commands} == set(small)
+    for command in commands * 2:
+        done = CliRunner().invoke(main, shlex.split(f"{command} {small[command.split()[0]]}"))
+        assert done.exit_code == 0, f"{command}: {done.output}"
 
 
 def test_links_lead_somewhere():
