@@ -21,7 +21,9 @@ from matplotlib.figure import Figure
 
 import jaxbandits as jb
 from jaxbandits.cli import main
+from jaxbandits.gradients import tuning
 from tests.support import ROOT
+from tests.sweeps.shared import TEXT
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 NUMBER = re.compile(r"(?<![\w.])-?\d+(?:\.\d+)?(?:e[-+]?\d+)?")
@@ -81,16 +83,15 @@ def test_docstring_examples(name):
 
 @pytest.mark.slow
 def test_the_readmes_commands_run_in_order_and_again(tmp_path, monkeypatch):
-    """On small jobs and with blank figures, since only the files are at stake."""
+    """With small jobs, no descent and blank figures, since only the files are at stake."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(Figure, "savefig", lambda *_, **__: None)
     for file in shutil.copytree(ROOT / "experiments", tmp_path / "experiments").rglob("*.toml"):
-        file.write_text(re.sub("(?m)^horizon = .*", "horizon = 30", file.read_text()))
-    small = {
-        "compare": "--policy RoundRobin --horizon 10",
-        "sweep": "--runs 2",
-        "tune": "--horizon 10 --steps 1",
-    }
+        file.write_text(TEXT)  # each example has a test of its own
+    found = dict.fromkeys(["policy", "regret", "stderr", "initial_regret", "initial_stderr"], 1)
+    monkeypatch.setattr(tuning, "tune", lambda *_, **__: types.SimpleNamespace(**found))
+    monkeypatch.setattr("jaxbandits.plots.gradients.descents", lambda *_: Figure())
+    small = {"compare": "--policy RoundRobin --horizon 10 --runs 2", "sweep": "", "tune": ""}
     commands = re.findall(r"scripts/run ([^`#\n]+)", PAGES[0].read_text(encoding="utf-8"))
     assert {command.split()[0] for command in commands} == set(small)
     for command in commands * 2:

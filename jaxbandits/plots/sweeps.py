@@ -160,7 +160,7 @@ def final_regret(
     for label, rows, style in found.each(ax):
         pooled = values[rows.index].ravel()
         levels, counts = np.unique(pooled[~np.isnan(pooled)], return_counts=True)
-        share = np.cumsum(counts[::-1])[::-1] / max(counts.sum(), 1)
+        share = np.cumsum(counts[::-1])[::-1] / max(int(counts.sum()), 1)
         ax.step(levels, share, where="pre", label=label, **style)
     ax.set(xlabel=found.captioned("Final regret", "pooled"), ylabel="Share of runs with as much")
     scale_x(ax, log_x)
