@@ -8,15 +8,22 @@ import ast
 import doctest
 import inspect
 import re
+import shlex
+import shutil
 import sys
 import types
 from decimal import Decimal
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
+from matplotlib.figure import Figure
 
 import jaxbandits as jb
+from jaxbandits.cli import main
+from jaxbandits.gradients import tuning
 from tests.support import ROOT
+from tests.sweeps.shared import TEXT
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 NUMBER = re.compile(r"(?<![\w.])-?\d+(?:\.\d+)?(?:e[-+]?\d+)?")
@@ -72,6 +79,24 @@ def test_examples_run_and_give_their_numbers(page, tmp_path, monkeypatch, capsys
 def test_docstring_examples(name):
     test = doctest.DocTestParser().get_doctest(DOCSTRINGS[name], {"jb": jb}, name, None, None)
     assert not doctest.DocTestRunner().run(test).failed
+
+
+@pytest.mark.slow
+def test_the_readmes_commands_run_in_order_and_again(tmp_path, monkeypatch):
+    """With small jobs, no descent and blank figures, since only the files are at stake."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(Figure, "savefig", lambda *_, **__: None)
+    for file in shutil.copytree(ROOT / "experiments", tmp_path / "experiments").rglob("*.toml"):
+        file.write_text(TEXT)  # each example has a test of its own
+    found = dict.fromkeys(["policy", "regret", "stderr", "initial_regret", "initial_stderr"], 1)
+    monkeypatch.setattr(tuning, "tune", lambda *_, **__: types.SimpleNamespace(**found))
+    monkeypatch.setattr("jaxbandits.plots.gradients.descents", lambda *_: Figure())
+    small = {"compare": "--policy RoundRobin --horizon 10 --runs 2", "sweep": "", "tune": ""}
+    commands = re.findall(r"scripts/run ([^`#\n]+)", PAGES[0].read_text(encoding="utf-8"))
+    assert {command.split()[0] for command in commands} == set(small)
+    for command in commands * 2:
+        done = CliRunner().invoke(main, shlex.split(f"{command} {small[command.split()[0]]}"))
+        assert done.exit_code == 0, f"{command}: {done.output}"
 
 
 def test_links_lead_somewhere():
