@@ -55,7 +55,7 @@ _NEED_A_RANGE = ("KLUCB", "IMED", "Thompson")  # under their default model
     type=click.FloatRange(0, 1, min_open=True, max_open=True),
     metavar="RATE",
     help="First set the rule, for each policy, so that this share of runs stops when every arm "
-    "is like the first.",
+    "is the even mix of all.",
 )
 @inputs.seed_option
 @click.option(

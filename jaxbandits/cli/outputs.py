@@ -1,7 +1,6 @@
 """Where a command may write. Each asks before it does any work."""
 
 import contextlib
-import itertools
 import os
 import sys
 from collections.abc import Iterable
@@ -18,13 +17,15 @@ _PNG_END = b"IEND\xaeB`\x82"
 
 def outputs_in(folder: Path, *inputs: Path) -> Outputs:
     """They spare these `inputs`, and those that the command's options name."""
-    options = click.get_current_context().params
+    context = click.get_current_context()
+    options, command = context.params, str(context.command.name)
     files = [*inputs, *options["imports"], options.get("data")]
     read = [os.stat(file) for file in files if file not in (None, "-")]
     if "-" in files:
         with contextlib.suppress(OSError):  # it need not be a file
             read.append(os.fstat(sys.stdin.fileno()))
-    return Outputs(folder, read)
+    # A plot is a view of a sweep, so either may draw the other's figure again.
+    return Outputs(folder, "sweep" if command == "plot" else command, read, click.echo)
 
 
 def holds_a_sweep(folder: Path) -> bool:
@@ -52,9 +53,7 @@ class SweepFigure:
 
     def write(self, contents: bytes) -> None:
         if self._predates_the_record():
-            names = (self.file.with_stem(f"{self.file.stem}.old{n}") for n in itertools.count(1))
-            kept = self.file.rename(next(name for name in names if not os.path.lexists(name)))
-            click.echo(f"Kept the earlier {self.file.name} as {kept}")
+            self.outputs.set_aside(self.file.name, "old")
         self.outputs.write({self.file.name: contents})
 
     def _predates_the_record(self) -> bool:

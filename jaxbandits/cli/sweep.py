@@ -90,12 +90,12 @@ def sweep(
 
 
 def _claim(out: Path, file: Path, plan: "Plan") -> SweepFigure:
-    """A new sweep takes the place of a comparison, as another comparison would."""
+    """The files of a comparison make way for a new sweep."""
     data = [plan.folder / plan.settings.arms["data"]] if plan.data else []
     outputs = outputs_in(out, file, *data)
     if not holds_a_sweep(out):
         outputs.require_free(["summary.csv", "regret.png"])
-        outputs.discard(COMPARE_FILES)
+        outputs.make_way(COMPARE_FILES)
     return SweepFigure(outputs, "regret.png")
 
 

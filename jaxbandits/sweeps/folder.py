@@ -154,7 +154,7 @@ class Folder:
             with self._drafted(self.results_file, results):
                 # They show the earlier results, and after a kill nothing would vouch for them.
                 self.summary_file.unlink(missing_ok=True)
-                Outputs(self.path).discard(["regret.png"])
+                Outputs(self.path, "sweep").discard(["regret.png"])
         with _naming(self.path):
             write_files(self.path, {self.summary_file.name: _summary_bytes(results)})
         self.grid_file.unlink(missing_ok=True)

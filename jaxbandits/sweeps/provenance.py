@@ -25,7 +25,8 @@ from .plan import Plan
 CODE, ORDER = "code of ", "order of policies"
 CALLS_BACK = "calls Python as it runs"  # in place of a fingerprint, so it is always replayed
 _MAY_CHANGE = ("runs", "tile_width", "engine")
-_SETTLING = ("decimal", "no_totals", "missing", "sep", "encoding")  # how a data file is read
+# These say how a data file is read.
+_SETTLING = ("decimal", "no_totals", "missing", "sep", "encoding", "sheet", "drop", "exact_names")
 
 
 def environment() -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import argparse
 import concurrent.futures
+import functools
 import json
 import multiprocessing
 import os
@@ -26,8 +27,18 @@ LEAST_SHARE = 0.9  # of runs with the CPU's pulls; the others meet a near tie th
 STANDARD_ERRORS = 4
 
 
+@functools.cache
+def kernels_refusal() -> str | None:
+    """Why the kernel cannot play even the simplest job on this device."""
+    try:
+        jb.simulate(jb.UCB(), jb.Bernoulli(TEN_MEANS), horizon=1, runs=RUNS, engine="kernel")
+    except DoesNotFit as error:
+        return str(error)
+    return None
+
+
 def engines() -> tuple[str, ...]:
-    return ("xla", "kernel") if jax.default_backend() == "gpu" else ("xla",)
+    return ("xla",) if kernels_refusal() else ("xla", "kernel")
 
 
 def against_the_cpu(name: str) -> tuple[list[str], bool]:
@@ -59,16 +70,20 @@ def against_the_reference(name: str) -> tuple[list[str], bool]:
     rows = [each for each in json.loads(REFERENCE.read_text()) if each["policy"] == name]
     cells, passed = [name], True
     for engine in engines():
-        worst = 0.0
+        errors = []
         for each in rows:
             policy, size = getattr(jb, name)(**each["arguments"]), each["horizon"]
             coins = (each["p"], each["value"]) if each["value"] else (each["p"],)
             arms = (jb.ScaledBernoulli if each["value"] else jb.Bernoulli)(*coins)
-            found = jb.simulate(policy, arms, horizon=size, runs=4096, engine=engine)
+            try:
+                found = jb.simulate(policy, arms, horizon=size, runs=4096, engine=engine)
+            except DoesNotFit:
+                continue
             error = np.hypot(found.stderr[-1], each["stderr"]) + 1e-5 * each["regret"]
-            worst = max(worst, abs(found.mean[-1] - each["regret"]) / error)
-        cells.append(f"{worst:.1f}" + " FAILED" * (not worst <= STANDARD_ERRORS))
-        passed &= bool(worst <= STANDARD_ERRORS)
+            errors.append(abs(found.mean[-1] - each["regret"]) / error)
+        good = bool(np.max(errors, initial=0) <= STANDARD_ERRORS)
+        cells.append(f"{np.max(errors):.1f}" + " FAILED" * (not good) if errors else "does not fit")
+        passed &= good
     return cells, passed
 
 
@@ -127,10 +142,14 @@ def main() -> None:
     if jax.default_backend() == "cpu":
         sys.exit("JAX finds no accelerator here. scripts/compile-for-gpu needs none.")
     print(f"{jax.local_device_count()} x {jax.devices()[0].device_kind}, JAX {jax.__version__}\n")
+    if refusal := kernels_refusal():
+        print(f"Only XLA is tried. {refusal}\n")
     if only != "speed" and not check():
         sys.exit("The check FAILED.")
     if only != "check":
         speeds()
+    if only != "speed":
+        print(f"\nThe check PASSED for {' and '.join(engines())}.")
 
 
 if __name__ == "__main__":

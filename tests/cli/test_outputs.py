@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 import jaxbandits as jb
 from jaxbandits.cli import comparison, main
 from jaxbandits.files import output
+from jaxbandits.files.ownership import Outputs
 from tests.support import ROOT
 from tests.sweeps.shared import SETTINGS, TEXT, contents
 
@@ -102,7 +103,8 @@ def test_commands_share_a_folder_and_leave_nothing_stale():
     (OUT / "stopping.png").write_text("mine")
     for command in (COMPARE, "sweep sweep.toml", "plot results", "sweep sweep.toml --runs 41"):
         run(command)
-    assert names() == {"summary.csv", "results.nc", "regret.png", "stopping.png"}
+    kept = {"summary.compare1.csv", "curves.compare1.csv", "regret.compare1.png"}
+    assert names() == {"summary.csv", "results.nc", "regret.png", "stopping.png"} | kept
     Path("link").symlink_to(OUT)
     for command in list(COMMANDS)[:-1]:
         refused(f"{command} --out link", "holds a sweep")
@@ -113,6 +115,15 @@ def test_commands_share_a_folder_and_leave_nothing_stale():
     run("plot results")
     jb.sweep(SETTINGS, OUT, runs=42)
     assert "regret.png" not in names()
+
+
+def test_another_commands_summary_is_kept():
+    run(COMPARE)
+    compared = (OUT / "summary.csv").read_bytes()
+    Outputs(OUT, "tune").write({"summary.csv": b"tuned"})
+    run(COMPARE)
+    assert (OUT / "summary.compare1.csv").read_bytes() == compared
+    assert (OUT / "summary.tune1.csv").read_bytes() == b"tuned"
 
 
 @pytest.mark.filterwarnings("ignore:the sweep began on")

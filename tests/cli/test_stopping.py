@@ -6,6 +6,7 @@ from click.testing import CliRunner
 from scipy import stats
 
 import jaxbandits as jb
+from jaxbandits.arms.null import pooled
 from jaxbandits.cli import main
 from jaxbandits.stopping.figures import figures
 from tests.cli.test_gradients import invoke
@@ -23,7 +24,7 @@ def simulated(means, rule):
 @pytest.mark.slow
 def test_the_figures_are_those_of_simulate(tmp_path):
     output, (row,) = invoke(tmp_path, *OPTIONS, "--stop", "ZTest(3)")
-    found, null = (simulated(p, jb.stopping.ZTest(3)) for p in ([0.3, 0.6], [0.3, 0.3]))
+    found, null = (simulated(p, jb.stopping.ZTest(3)) for p in ([0.3, 0.6], [0.45, 0.45]))
     runs = {"stopped": found.stopped, "correct": found.correct, "false_winners": null.stopped}
     for name, values in (runs | {"rounds_mean": found.stopped_at}).items():
         assert float(row[name]) == pytest.approx(values.mean())
@@ -43,6 +44,30 @@ def test_false_winners_are_calibrated(tmp_path):
     output, (row,) = invoke(tmp_path, *OPTIONS, "--stop", "ZTest(9)", "--false-winners", "0.1")
     assert f"RoundRobin: {row['rule']}" in output and "z=2." in row["rule"]
     assert_within_error(float(row["false_winners"]), 0.1, (0.09 / 2000 + 0.09 / 5000) ** 0.5)
+
+
+@pytest.mark.slow
+def test_the_null_is_the_pooled_rate_in_either_order(tmp_path):
+    options = ["--arm", "arm", "--successes", "won", "--trials", "of", "--horizon", "1000"]
+    options += ["--every", "50", "--policy", "RoundRobin", "--stop", "ZTest", "--runs", "4000"]
+    found = set()
+    for rows in ("A,0,200\nB,6,200", "B,6,200\nA,0,200"):
+        (file := tmp_path / "data.csv").write_text(f"arm,won,of\n{rows}")
+        found.add(invoke(tmp_path, "compare", "--data", str(file), *options)[1][0]["false_winners"])
+    (rate,) = found
+    assert_within_error(float(rate), 0.172, (0.172 * 0.828 / 4000) ** 0.5)
+
+
+def test_other_arms_get_the_even_mixture_in_any_order():
+    def rewards(*samples):
+        null = pooled(jb.Empirical(samples))
+        assert not null.gaps.any()
+        return jb.simulate(jb.RoundRobin(), null, horizon=4000, trace=True).trace.reward[0]
+
+    drawn = rewards([1, 2], [7, 7])
+    np.testing.assert_array_equal(drawn, rewards([7, 7], [1, 2]))
+    shares = (np.reshape(drawn, (-1, 2, 1)) == np.array([1, 2, 7])).mean(axis=0)
+    assert_within_error(shares, [0.25, 0.25, 0.5], (0.25 / 2000) ** 0.5)
 
 
 def test_the_error_of_a_percentile_is_its_spread():

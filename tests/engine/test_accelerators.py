@@ -55,10 +55,33 @@ def test_every_card_of_every_process_gets_a_tile():
     assert (tiling.width, tiling.tiles, len(tiling.devices)) == (2**13, 1, 4)
 
 
-def test_leaps_are_refused_on_a_tpu():
-    job = Job.checked(jb.UCB(), COINS, horizon=100, method="leap")
+@pytest.mark.parametrize("arms, method", [(COINS, "leap"), (jb.Gaussian([1e8 + 1, 1e8]), "step")])
+def test_what_needs_float64_is_refused_on_a_tpu(arms, method):
+    job = Job.checked(jb.UCB(), arms, horizon=100, method=method)
     with pytest.raises(ValueError, match="JAX_PLATFORMS=cpu"):
         choose_tiling(job, devices=cards(1, "tpu"))
+
+
+class Uniform(jb.Family):
+    high: jb.Parameter = jb.parameter(ndim=1)
+
+    @property
+    def means(self):
+        return self.high / 2
+
+    def sample(self, stream):
+        return self.quantile(stream.uniform())
+
+    def quantile(self, u):
+        return self.high * u
+
+
+def test_a_tpu_leaves_a_quadratures_float64_to_the_host():
+    arms, moment = Uniform([1, 0.5]), jax.jit(lambda arms: jb.moment(arms, 2))
+    with backend.compiling_for("tpu"):
+        np.testing.assert_allclose(jb.moment(arms, 2), [1 / 3, 1 / 12], 1e-4)
+        module = moment.lower(arms).as_text()
+    assert "callback" in module and "f64" not in module
 
 
 def test_results_stay_in_the_hosts_memory():

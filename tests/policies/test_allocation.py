@@ -80,17 +80,46 @@ def test_weighted_estimates_follow_their_formula(feedback):
     rewards = np.asarray(result.trace.reward, float)[..., None]
     e = np.roll(result.observed["probabilities"], 1, axis=1).astype(float)
     e[:, :6] = 1 / 3
-    heard = np.maximum(np.arange(60) // feedback.every * feedback.every - feedback.delay, 0)
-    counts, totals = (
-        np.insert(x.cumsum(axis=1), 0, 0, axis=1)[:, heard] for x in (played, played * rewards)
-    )
+    counts, totals = (x.cumsum(axis=1) - x for x in (played * 1, played * rewards))
     m = totals / np.maximum(counts, 1)
-    scores, h = m + played * (rewards - m) / e, np.sqrt(e)
+    scores, h = m + played * (rewards - m) / e, np.sqrt(e) * (counts > 0)
     mean = (h * scores).sum(axis=1) / h.sum(axis=1)
-    stderr = np.sqrt((e * (scores - mean[:, None]) ** 2).sum(axis=1)) / h.sum(axis=1)
+    stderr = np.sqrt((h**2 * (scores - mean[:, None]) ** 2).sum(axis=1)) / h.sum(axis=1)
     np.testing.assert_allclose(
         [result.observed[name][:, -1] for name in WEIGHTED], [mean, stderr], 1e-4
     )
+
+
+def test_an_offset_moves_weighted_means_and_nothing_else():
+    def estimates(offset):
+        arms, feedback = jb.Gaussian([offset, offset + 0.3]), jb.Feedback(20, 40)
+        observe = {"m": "mean", "w": "weighted_mean", "s": "weighted_stderr"}  # and no warning
+        size = {"horizon": 400, "runs": 13, "feedback": feedback, "observe": observe}
+        seen = jb.simulate(jb.EpsilonGreedy(1), arms, **size).observed
+        return seen["w"][:, -1] - offset, seen["s"][:, -1]
+
+    np.testing.assert_allclose(estimates(120), estimates(0), atol=1e-4)
+
+
+def test_an_allocations_draws_do_not_depend_on_what_it_wraps():
+    def pulls(policy):
+        return jb.simulate(jb.Allocation(policy, floor=0.2), ARMS, horizon=60, runs=4).pulls
+
+    np.testing.assert_array_equal(pulls(jb.Greedy()), pulls(jb.Rescaled(jb.Greedy(), 0, 1)))
+
+
+def test_a_recorded_log_counts_as_rounds_played():
+    policy = jb.Allocation(jb.Thompson(), burn_in=4, floor=0.1)
+
+    @jax.jit
+    def after_the_log():
+        def record(state, _):
+            return policy.record(policy.record(state, 0, 1.0), 1, 0.0), None
+
+        state = policy.init(jax.random.key(0), 2, 1000)[0]
+        return policy.probabilities(jax.lax.scan(record, state, length=50)[0])
+
+    np.testing.assert_allclose(after_the_log(), [0.9, 0.1], atol=1e-4)
 
 
 def test_a_probability_of_zero_gives_nan_with_the_reason():

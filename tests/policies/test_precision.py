@@ -1,6 +1,4 @@
-"""Float32 gives float64's answer, or says that it cannot."""
-
-import warnings
+"""Float32 gives float64's answer, or the job is played in float64."""
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +12,7 @@ from jaxbandits.files.names import Names
 from jaxbandits.numerics import kl
 from jaxbandits.numerics.tally import Sum, Tally
 from jaxbandits.policies.base import Round
-from jaxbandits.policies.precision import warn_of_rounding
+from jaxbandits.policies.precision import needs_float64
 from tests.support import assert_within_error
 
 
@@ -189,32 +187,29 @@ def test_explore_then_commit_waits_for_rewards_before_it_commits():
     assert arms == [1, 0] * 4 + [1] * 4
 
 
-def warns(policy, arms, horizon):
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        warn_of_rounding(policy, arms, horizon)
-    return bool(caught)
-
-
-def test_the_warning_reaches_subclasses_and_wrappers_and_spares_ordinary_arms():
+def test_float64_reaches_subclasses_and_wrappers_and_spares_ordinary_arms():
     class Mine(jb.KLUCB):
         def review(self, arms):
             pass
 
     far = jb.Gaussian([1e6 + 0.5, 1e6])
-    with pytest.warns(UserWarning, match="1000000.5 and 1000000 .* needs float64"):
-        jb.simulate(jb.Wrapper(Mine(models.Gaussian())), far, horizon=10)
-    assert warns(jb.UCB(), jb.Gaussian([1e8 + 1, 1e8]), 10)
-    assert warns(jb.Rescaled(jb.Greedy(), -1e6, 1), jb.Bernoulli([0.6, 0.5]), 100)
-    assert warns(jb.Rescaled(Mine(models.Bounded()), 0, 5), jb.ScaledBernoulli([1, 0.99], 5), 10**6)
+    assert needs_float64(jb.Wrapper(Mine(models.Gaussian())), far, 10)
+    assert needs_float64(jb.UCB(), jb.Gaussian([1e8 + 1, 1e8]), 10)
+    assert needs_float64(jb.Rescaled(jb.Greedy(), -1e6, 1), jb.Bernoulli([0.6, 0.5]), 100)
+    top = jb.ScaledBernoulli([1, 0.99], 5)
+    assert needs_float64(jb.Rescaled(Mine(models.Bounded()), 0, 5), top, 10**6)
+    assert needs_float64(jb.UCB(), jb.Gaussian([1e36, 0]), 1000)
+    wide = jb.Gaussian([2e8, 1e8])  # the arms are far apart, but their noise is below one float
+    assert needs_float64(jb.UCB(), wide, 10, estimates=True) > needs_float64(jb.UCB(), wide, 10)
     samples = [[[1, 2], [1, 2]], [[0, 1], [0, 3, 3]], [[1e6, 1e6 + 1], [1e6]]]
-    assert warns(jb.UCB(), jb.Empirical(samples), 10)
-    assert not warns(jb.UCB(), jb.concatenate([jb.Empirical(samples[:2]), jb.Poisson([1.5])]), 10)
-    assert warns(jb.UCB([[1], [2]]), jb.Gaussian([[1, 1], [1, 0], [1e8 + 1, 1e8]]), 10)
+    assert needs_float64(jb.UCB(), jb.Empirical(samples), 10)
+    assert not needs_float64(
+        jb.UCB(), jb.concatenate([jb.Empirical(samples[:2]), jb.Poisson([1.5])]), 10
+    )
+    assert needs_float64(jb.UCB([[1], [2]]), jb.Gaussian([[1, 1], [1, 0], [1e8 + 1, 1e8]]), 10)
     many = jb.Bernoulli(np.random.default_rng(0).random((100_000, 10)))
     for arms in (many, jb.Bernoulli([1, 1, 0, 0]), jb.Gaussian([3000.125, 3000], 0.5)):
-        assert not warns(jb.KLUCB(), arms, 10**6)
-    with jax.enable_x64():
-        assert not warns(jb.UCB(), jb.Gaussian([1e6 + 0.5, 1e6]), 10)
+        assert not needs_float64(jb.KLUCB(), arms, 10**6)
 
 
 HORIZON, RUNS = 20_000, 32
@@ -256,7 +251,7 @@ PAIRINGS = [*MODELLED[:-1], *PLAIN, *SCALED]  # MomentBound has no posterior
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("kind", "model"), PAIRINGS)
-def test_float32_agrees_with_float64_or_warns(kind, model):
+def test_float32_agrees_with_float64_wherever_it_is_used(kind, model):
     (family, *laws), assumed = extremes()[model]
     horizon = HORIZON // {"Bounded": 4, "MomentBound": 20}.get(model, 1)
 
@@ -267,14 +262,12 @@ def test_float32_agrees_with_float64_or_warns(kind, model):
         return getattr(jb, kind)(*given), family(*(each[rows] for each in laws))
 
     def regret(x64):
-        with jax.enable_x64(x64), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "float32 cannot rank")
-            return jb.simulate(*problem(), horizon=horizon, runs=RUNS, save_at=[horizon])
+        with jax.enable_x64(x64):
+            return jb.simulate(*problem(rows), horizon=horizon, runs=RUNS, save_at=[horizon])
 
+    rows = [row for row in range(len(laws[0])) if not needs_float64(*problem(row), horizon)]
     single, double = regret(False), regret(True)
-    silent = np.array([not warns(*problem(row), horizon) for row in range(len(laws[0]))])
-    assert silent.sum() >= 2
-    one_pull = np.asarray(problem()[1].gaps).max(axis=-1)  # a tie may go either way at the end
-    mean, stderr = (x[silent, -1] for x in single.difference(double))
-    print(silent, single.mean[:, -1], double.mean[:, -1], stderr)  # TMP
-    assert_within_error(mean, 0, stderr, one_pull[silent] / 4)
+    assert len(rows) >= 2 and single.regret.dtype == np.float32
+    one_pull = np.asarray(problem(rows)[1].gaps).max(axis=-1)  # a tie may go either way at the end
+    mean, stderr = (x[:, -1] for x in single.difference(double))
+    assert_within_error(mean, 0, stderr, one_pull / 4)

@@ -9,6 +9,7 @@ from scipy.special import rel_entr
 
 import jaxbandits as jb
 from jaxbandits import models
+from jaxbandits.engine.job import Job
 from jaxbandits.stopping import GLR, AtHorizon, ProbabilityBest, Rule, ZTest
 from tests.policies.test_conformance import WinStay
 from tests.support import STANDARD_ERRORS, assert_within_error, reference
@@ -78,7 +79,8 @@ def test_a_stopped_run_is_the_start_of_the_whole_run(policy, rule, statistic, ba
     played = arm[..., None] == np.arange(3)
     pulls, wins = played.cumsum(1), (played * reward[..., None]).cumsum(1, float)
     for run in range(SIZE["runs"]):
-        checks = [(t, t - np.max(delay) - 1) for t in range(every, 151, every)]
+        checks = [(t, t - np.max(delay) - 1) for t in range(every, 150, every)]
+        checks.append((150, 149))  # the final analysis, if any reward is unread
         checks = [(t, seen) for t, seen in checks if seen >= 0 and pulls[run, seen].all()]
         above = (x for x in checks if statistic(pulls[run, x[1]], wins[run, x[1]]) > bar)
         end, seen = (stop := next(above, None)) or (150, checks[-1][1])
@@ -95,6 +97,65 @@ def test_a_stopped_run_is_the_start_of_the_whole_run(policy, rule, statistic, ba
     np.testing.assert_allclose(
         found.simple_regret, np.take([0.25, 0, 0.15], found.recommended), 1e-6
     )
+
+
+def test_the_final_analysis_has_the_power_of_one_test_of_every_outcome():
+    wins = np.arange(101) / 100
+    a, b = np.meshgrid(wins, wins, indexing="ij")
+    chance = np.outer(*(stats.binom.pmf(np.arange(101), 100, p) for p in (0.3, 0.5)))
+    error = np.sqrt((a * (1 - a) + b * (1 - b)) / 100)
+    power, runs = chance[(abs(a - b) > 1.96 * error) & (error > 0)].sum(), 20_000
+    size = {"horizon": 200, "runs": runs, "feedback": jb.Feedback(200, 100)}
+    found = jb.simulate(jb.RoundRobin(), jb.Bernoulli([0.3, 0.5]), stop=ZTest(), **size)
+    assert_within_error(found.stopped.mean(), power, (power * (1 - power) / runs) ** 0.5)
+    rule = jb.calibrate(jb.RoundRobin(), jb.Bernoulli([0.4, 0.4]), ZTest(), **size)
+    assert abs(rule.z - 1.96) < 0.1  # one look, on a lattice of counts
+
+
+@pytest.mark.slow_after_first
+@pytest.mark.parametrize(
+    "feedback",
+    [jb.Feedback(1000), jb.Feedback(at=[1]), jb.Feedback(delay=jb.Poisson([2000]), max_delay=3000)],
+    ids=repr,
+)
+def test_the_winner_is_named_from_every_outcome(feedback):
+    size = {"horizon": 999, "runs": 8, "feedback": feedback, "observe": "mean"}
+    found = jb.simulate(jb.RoundRobin(), jb.Gaussian([0, 0.02]), stop=AtHorizon(), **size)
+    np.testing.assert_array_equal(found.recommended, found.observed["mean"][:, -1].argmax(-1))
+
+
+class Noisy(jb.Family):
+    std: jb.Parameter = jb.parameter(ndim=1)
+
+    @property
+    def means(self):
+        return 0
+
+    def sample(self, stream):
+        return self.std * stream.normal()
+
+
+def test_a_default_std_is_refused_on_noisier_arms():
+    def checked(model, arms):
+        return Job.checked(jb.RoundRobin(), arms, horizon=10, stop=GLR(0.05, model))
+
+    noisy = jb.Gaussian([0.1, 0], 5)
+    for arms, spread in ((noisy, "5"), (Noisy([1, 5]), r"4\.")):
+        with pytest.raises(ValueError, match=f"standard deviation of {spread}"):
+            checked(models.Gaussian(), arms)
+    with pytest.raises(ValueError, match="standard deviation of 5"):
+        jb.lower_bound(noisy, models.Gaussian())
+    assert checked(models.Gaussian(1), noisy).rule.model.std == 1
+    assert checked(models.Gaussian(), Noisy([1, 1])).rule.model.std == 1
+
+
+def test_an_invalid_cell_neither_stops_nor_names_an_arm():
+    def play(p):
+        return jb.simulate(jb.UCB(), jb.Bernoulli(p), horizon=100, runs=2, stop=ZTest(1.0))
+
+    found = jax.jit(play)(jnp.array([[1.5, 0.5], [0.9, 0.1]]))
+    assert found.stopped.tolist() == found.correct.tolist() == [[False] * 2, [True] * 2]
+    assert found.recommended.tolist() == [[-1, -1], [0, 0]]
 
 
 def _label(row):

@@ -12,6 +12,8 @@ import xarray as xr
 import jaxbandits as jb
 from jaxbandits.sweeps import runner
 from tests.sweeps.format_1 import own
+from tests.sweeps.format_1.second_release import SIZE, SWEEPS
+from tests.sweeps.shared import contents
 
 STORED = Path(__file__).parent / "format_1"
 CELLS = ("variant", "horizon", "instance")
@@ -88,6 +90,42 @@ def test_an_ambiguous_data_file_resumes_with_the_key_that_gives_its_arms(tmp_pat
     results = jb.sweep(file, folder, runs=3)
     np.testing.assert_allclose(results["final_regret"], [[2 * (490.625 - 376.05)] * 3], rtol=1e-6)
     assert json.loads(results.attrs["specification"])["arms"]["decimal"] == "."
+
+
+@pytest.mark.filterwarnings("ignore:the sweep began on")
+def test_rounded_gaps_and_earlier_draws_are_no_obstacle(tmp_path):
+    folder = shutil.copytree(STORED / "allocated", tmp_path / "copy")
+    before, after = jb.load(folder), jb.sweep(SIZE | SWEEPS["allocated"], folder, runs=6)
+    np.testing.assert_array_equal(after["regret"].isel(run=slice(4)), before["regret"])
+    new = after.isel(run=[4, 5])
+    np.testing.assert_allclose(new["final_regret"], 1e-4 * new["pulls"].sel(arm=1), 1e-6)
+
+
+@pytest.mark.parametrize(
+    "name, reason",
+    [("unread", "no final analysis"), ("weighted", "offset"), ("far", "another precision")],
+)
+def test_runs_of_two_kinds_never_mix(name, reason, tmp_path):
+    folder = shutil.copytree(STORED / name, tmp_path / "copy")
+    before = contents(folder)
+    with pytest.raises(ValueError, match=f"cannot take new runs.*{reason}"):
+        jb.sweep(SIZE | SWEEPS[name], folder, runs=6)
+    assert contents(folder) == before and jb.load(folder)["done"].all()
+
+
+@pytest.mark.slow
+def test_each_policy_has_its_own_precision_and_the_arms_their_digits(tmp_path):
+    def sweep(policies, p=0.999, runs=4):
+        arms = jb.Bernoulli([[1, p]])
+        return jb.sweep(SIZE, tmp_path, horizon=2000, arms=arms, policies=policies, runs=runs)
+
+    before = sweep(["UCB"])
+    after = sweep(["UCB", "KLUCB(Bounded)"], runs=5)
+    assert (before.attrs["precision"], after.attrs["precision"]) == ("float32", "float64")
+    np.testing.assert_array_equal(after["regret"][0, ..., :4, :], before["regret"][0])
+    np.testing.assert_allclose(after["final_regret"], 0.001 * after["pulls"][..., 1], 1e-6)
+    with pytest.raises(ValueError, match="changed: arms"):
+        sweep(["UCB", "KLUCB(Bounded)"], 0.999 + 1e-9, runs=6)
 
 
 @pytest.mark.parametrize("file", ["finished/results.nc", "unfinished/unfinished/grid.nc"])
