@@ -111,10 +111,14 @@ _TABLE_OPTIONS = {
         "type": click.Choice(["zero", "skip"], case_sensitive=False),
         "help": "An empty cell means none, or not measured.  [default: it is an error]",
     },
-    "no_totals": {"is_flag": True, "help": "A row or column that sums up others is real."},
+    "no_totals": {"is_flag": True, "help": "A row or column that looks like totals is real."},
+    "drop": _takes("PATTERN", "Leave out rows with a cell that matches, as in 'Total:*'.")
+    | {"multiple": True},
+    "exact_names": {"is_flag": True, "help": "Names that differ only in case are different."},
+    "sheet": _takes("NAME", "A workbook's sheet.  [default: the one that has the columns]"),
     "sep": _takes("CHAR", "The separator.  [default: the one that the header uses]"),
     "decimal": _takes("CHAR", "The decimal mark, '.' or ','.  [default: the numbers' own]"),
-    "encoding": _takes("NAME", "The text encoding.  [default: UTF-8]"),
+    "encoding": _takes("NAME", "The text encoding.  [default: a byte-order mark's, or UTF-8]"),
 }
 
 

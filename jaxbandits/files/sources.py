@@ -1,54 +1,66 @@
-"""A table's lines of text, from a file of any format that pandas reads, or from standard input."""
+"""The rows that may head a table, from a file of any format or from standard input."""
 
+import codecs
 import io
 import sys
-import warnings
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
+import webencodings
 from pandas.io.common import get_handle
 
-MAX_CHARACTERS = 500_000_000
-_EXTRAS = {
-    **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), "excel"),
-    **dict.fromkeys((".parquet", ".pq"), "parquet"),
-    ".zst": "zstd",
-}
+from .columns import MAX_BYTES, MAX_CELLS, NUMBER, Header
+from .delimited import text_headers
+from .workbooks import workbook_headers
 
 
-def read_lines(path: str | Path, encoding: str | None) -> list[str]:
-    """The path "-" is standard input. A sheet or a Parquet file gives the lines of its CSV."""
-    extra = _EXTRAS.get(Path(path).suffix.lower())
+def read_headers(
+    path: str | Path, sep: str | None, encoding: str, sheet: str | None
+) -> Iterator[Header]:
+    """The path "-" is standard input."""
+    source = sys.stdin.buffer if path == "-" else Path(path).absolute()  # and so never a URL
+    parquet = Path(path).suffix.lower() in (".parquet", ".pq")
     try:
-        text = _text(path, extra, encoding or "utf-8")
+        with get_handle(source, "rb", compression="infer", is_text=False) as opened:
+            if len(data := opened.handle.read(MAX_BYTES + 1)) > MAX_BYTES:
+                raise ValueError(f"the limit is {MAX_BYTES:,} bytes, once unpacked")
+        if data.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):  # exports named .xls may be text
+            yield from workbook_headers(data, sheet)
+        elif sheet is not None:
+            raise ValueError("it is no workbook, so it takes no --sheet")
+        elif parquet:
+            yield _parquet_header(data)
+        else:
+            codec = webencodings.Encoding(encoding, codecs.lookup(encoding))
+            if "\0" in (text := webencodings.decode(data, codec, "strict")[0]):
+                raise UnicodeError
+            yield from text_headers(text, sep)
     except ImportError:
-        install = f"pip install 'jaxbandits[{extra}]'"
-        raise ValueError(f"this format needs the extra {extra}: {install}") from None
+        extra = "parquet" if parquet else "zstd"
+        raise ValueError(f"this format needs an extra: pip install 'jaxbandits[{extra}]'") from None
     except UnicodeError:
-        text = "\0"
+        way = "save it as CSV in UTF-8, or give its encoding, as in --encoding cp1252"
+        raise ValueError(f"this is not {encoding} text; {way}") from None
     except Exception as error:  # each format's library has its own errors for a damaged file
         raise ValueError(f"cannot read it: {error}") from error
-    if "\0" in text:
-        raise ValueError(
-            f"this is not {encoding or 'UTF-8'} text; save it as CSV in UTF-8, "
-            "or give its encoding, as in --encoding cp1252 or --encoding utf-16"
-        )
-    if len(text) > MAX_CHARACTERS:
-        raise ValueError(f"the limit is {MAX_CHARACTERS:,} characters; drop the unused columns")
-    return io.StringIO(text.replace("\N{BYTE ORDER MARK}", ""), newline=None).readlines()
 
 
-def _text(path: str | Path, extra: str | None, encoding: str) -> str:
-    source = sys.stdin.buffer if path == "-" else Path(path).absolute()  # and so never a URL
-    if extra == "parquet":
-        table = pd.read_parquet(source)
-        return table.to_csv(index=any(table.index.names))
-    if extra == "excel":
-        with pd.ExcelFile(source) as book:
-            first, *others = book.sheet_names
-            sheet = pd.read_excel(book, first, header=None, dtype=object, na_filter=False)
-        if others:
-            warnings.warn(f"{path}: only the first sheet, {first!r}, is read", stacklevel=2)
-        return sheet.to_csv(header=False, index=False)
-    with get_handle(source, "r", encoding=encoding, compression="infer") as opened:
-        return opened.handle.read(MAX_CHARACTERS + 1)
+def _parquet_header(data: bytes) -> Header:
+    from pyarrow.parquet import read_metadata
+
+    if (size := read_metadata(io.BytesIO(data))).num_rows * size.num_columns > MAX_CELLS:
+        raise ValueError(f"the limit is {MAX_CELLS:,} cells")
+    table = pd.read_parquet(io.BytesIO(data))
+    table = table.reset_index(drop=not any(table.index.names), allow_duplicates=True)
+    columns = [_cells(column) for _, column in table.items()]
+    top = [list(table), [cell for column in columns for cell in column[:1]]]
+    return Header(top, lambda _: enumerate(zip(*columns, strict=True), 2))
+
+
+def _cells(column: pd.Series) -> list[Any]:
+    """Numbers and booleans as they are, and dates, lists and the like as text."""
+    values = (column.astype(str) if column.dtype.kind in "mM" else column).to_numpy()
+    cells = [cell if isinstance(cell, NUMBER) else str(cell) for cell in values]
+    return ["" if absent else cell for cell, absent in zip(cells, column.isna(), strict=True)]

@@ -1,30 +1,30 @@
 """Arms from a table: one observation a row, successes and trials, or one column an arm."""
 
+import csv
 import decimal
 import re
 import unicodedata
 import warnings
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..arms.base import Arms
 from ..arms.discrete import Bernoulli
 from ..arms.empirical import Empirical
-from .delimited import Column, read_columns
+from .columns import Column, drop_advice, listed, read_columns
 from .groups import InstanceGroup
 from .numerals import read_numbers
-from .sources import read_lines
-from .totals import totals, wide_totals
+from .sources import read_headers
+from .totals import TOTAL, labelled, summing, wide_totals
+from .wide import read_wide
 
-Rows = dict[str, dict[str, list[int]]]
-"""The rows of each arm of each instance, in the order that they first appear."""
-
+Rows = dict[str, dict[str, np.ndarray]]  # of each arm of each instance, in order of appearance
+Laws = dict[str, dict[str, Any]]  # likewise, what the family takes for each arm
 _ALIKE = str.maketrans("‘’“”‐–—−", "''\"\"----", "\u200c\u200d\ufe0f")
-_TOTAL = re.compile(r"((grand )?totals?|sum):?", re.IGNORECASE)
-_IF_REAL = "delete it and any like it, or give --no-totals if it is real"
+_MISSING = "give --missing zero if that means none, or --missing skip if it means not measured"
 
 
 def read_instances(
@@ -41,6 +41,9 @@ def read_instances(
     sep: str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
+    sheet: str | None = None,
+    drop: Sequence[str] = (),
+    exact_names: bool = False,
 ) -> list[InstanceGroup]:
     """A table's instances, in one group for each number of arms, fewest first.
 
@@ -56,161 +59,155 @@ def read_instances(
         raise ValueError("a table needs either --reward, or both --successes and --trials")
     if missing not in (None, "zero", "skip"):
         raise ValueError(f"--missing must be zero or skip, not {missing!r}")
-    names = [instance] * (instance is not None) + (arm.split(",") if wide and arm else [arm])
-    named, unlisted = [name for name in names + measured if name is not None], wide and not arm
+    if decimal not in (None, ".", ","):
+        raise ValueError(f"--decimal must be '.' or ',', not {decimal!r}")
+    keys = [name for name in (instance, None if wide else arm) if name is not None]
+    names = keys + (next(csv.reader((arm or "").splitlines()), []) if wide else measured)
     try:
-        lines = read_lines(path, encoding)
-        columns = read_columns(lines, named, sep, unlisted, empty_rows=wide and missing == "zero")
-        if len({column.name for column in columns[: len(named)]}) < len(named):
-            raise ValueError(f"each option needs its own column, not {', '.join(named)}")
-        instances = columns.pop(0) if instance is not None else None
+        headers = read_headers(path, sep, encoding or "UTF-8", sheet)
+        table, places, sep = read_columns(headers, names, drop, wide and missing == "zero")
+        labels, columns = ([table[p] for p in part] for part in np.split(places, [len(keys)]))
         if wide:
-            instances, arms, values = _stacked(instances, columns, decimal, missing, unlisted)
+            # R and pandas number the rows in a first column with no name.
+            others = [c for p, c in enumerate(table) if p not in places and (p or c.name)]
+            columns, values = read_wide(columns, others, decimal, sep)
         else:
-            arms, counts = columns.pop(0), reward is None
-            values = np.stack([read_numbers(c, decimal, missing, counts) for c in columns], -1)
-        rows = _rows_by_label(arms, instances)
-        absent, values = np.isnan(values), np.nan_to_num(values)
+            values = read_numbers(columns, decimal, sep)
+        idle = (trials is not None) & (values[:, -1:] == 0)  # no trials, so no successes to miss
+        absent, values = np.isnan(values) & ~idle, np.nan_to_num(values)
         if not no_totals:
-            (_check_wide_totals if wide else _check_totals)(rows, values, arms)
+            _check_totals(table, labels, columns, values, wide)
+        for row, place in () if missing else np.argwhere(absent):
+            cell = repr(text) if (text := columns[place].text(row)) else "an empty cell"
+            raise columns[place].error(row, f"expected a number, not {cell}; {_MISSING}")
+        _check_filled(table, labels)
+        if wide:  # column after column, as if each cell had a row
+            kinds, lines = np.indices(values.T.shape).reshape(2, -1)
+            header = Column("header", [c.name for c in columns], kinds, table[0].lines[lines])
+            labels = [*(column.take(lines) for column in labels), header]
+            values, absent = values.T.reshape(-1, 1), absent.T.reshape(-1, 1)
+        rows = _rows(labels)
+        if not exact_names:
+            _check_spelling(rows, labels)
         used = ~absent.any(axis=1) | (missing == "zero")
         if trials is None:
-            law = _observed(values[:, 0], used, absent[:, 0], arms)
+            family, laws = _observed(rows, values[:, 0], used, absent, labels[-1])
         else:
-            law = _counted(values, used, *columns)
-        return _grouped(rows, *law, np.array(arms.lines), absent)
+            family, laws = Bernoulli, _rates(rows, values * used[:, None], *columns)
+        return _grouped(family, laws, rows, labels[-1].lines, absent)
     except ValueError as error:
         raise ValueError(f"{'standard input' if path == '-' else path}: {error}") from None
 
 
-def _stacked(
-    instances: Column | None, columns: list[Column], mark: Any, missing: Any, unlisted: bool
-) -> tuple[Column | None, Column, np.ndarray]:
-    """The instance, arm and reward of each cell of a wide table, column after column."""
-    columns = [column for column in columns if column.name or any(column.cells)]
-    titles, values = [column.name for column in columns], []
-    if len(titles) < 2 or "" in titles or len(set(titles)) < len(titles):
-        found = f"not {', '.join(map(repr, titles)):.200}"
-        raise ValueError(f"--wide needs a header with a name of its own for each arm, {found}")
-    if unlisted and not any(map(str.isalpha, "".join(titles))):
-        warnings.warn(f"{', '.join(titles):.200} are read as the arms' names", stacklevel=3)
-    advice = "; if that column is no arm, list those that are, as in --arm 'A,B'" * unlisted
-    for column in columns:
-        try:
-            values.append(read_numbers(column, mark, missing))
-        except ValueError as error:
-            raise ValueError(f"{error}{advice}") from None
-        if unlisted and len(column.cells) > 4 and (np.diff(values[-1]) == 1).all():
-            raise column.error(0, f"it seems to number the rows{advice}")
-    cells = [column.name for column in columns for _ in column.cells]
-    arms = Column("header", cells, columns[0].lines * len(columns), columns[0].sep)
-    if instances:
-        instances = instances._replace(cells=instances.cells * len(columns), lines=arms.lines)
-    return instances, arms, np.concatenate(values)[:, None]
+def _rows(labels: list[Column], kept: Any = slice(None)) -> Rows:
+    """`labels` are the column of instances, if there is one, and that of arms."""
+    numbers = np.arange(len(labels[0].lines))[kept].tolist()
+    names = [[""] * len(numbers), *(column.map(str, object)[kept] for column in labels)]
+    rows: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for row, instance, arm in zip(numbers, *names[-2:], strict=True):
+        rows[instance][arm].append(row)
+    return {name: {arm: np.array(own) for arm, own in arms.items()} for name, arms in rows.items()}
 
 
-def _rows_by_label(arm: Column, instance: Column | None) -> Rows:
-    rows: Rows = {}
-    for row, name in enumerate(arm.cells):
-        arms = rows.setdefault(instance.cells[row] if instance else "", {})
-        arms.setdefault(name, []).append(row)
-    if instance:
-        _check_labels(instance, {name: next(iter(arms.values())) for name, arms in rows.items()})
-    for arms in rows.values():
-        _check_labels(arm, arms)
-    return rows
+def _check_totals(
+    table: list[Column], labels: list[Column], columns: list[Column], values: np.ndarray, wide: bool
+) -> None:
+    found = labelled(table, labels, counts=not wide and len(columns) == 2)
+    if wide:
+        for own in _rows(labels)[""].values() if labels else [np.arange(len(values))]:
+            found[own] |= wide_totals(values[own])
+        for column, sums in zip(columns, wide_totals(values.T), strict=True):
+            if sums or re.fullmatch(TOTAL, column.name):
+                way = "list the arms, as in --arm 'A,B', or give --no-totals if it is one"
+                raise ValueError(f"column {column.name!r} looks like totals; {way}")
+    elif not (sums := summing(_rows(labels), values)) and 0 < found.sum() < len(found):
+        found[summing(_rows(labels, ~found), values)] = True  # the labelled ones may hide these
+    else:
+        found[sums] = True
+    if (rows := np.flatnonzero(found)).size:
+        lines = ", ".join(f"line {n}" for n in table[0].lines[rows[:200]]) + ", ..." * (
+            rows.size > 200
+        )
+        names = listed(dict.fromkeys((labels or table[:1])[-1].text(row) for row in rows))
+        raise ValueError(
+            f"{lines} ({names}): these rows look like totals; give --no-totals if they are real, "
+            f"or else {drop_advice([*labels[::-1], *table], found)}"
+        )
 
 
-def _check_labels(column: Column, rows: dict[str, list[int]]) -> None:
-    spellings: dict[Any, str] = {}
-    for name, (first, *_) in rows.items():
-        if not name:
+def _check_filled(table: list[Column], labels: list[Column]) -> None:
+    for column in labels:
+        if (empty := column.map(lambda cell: cell == "")).any():
+            way = f"if such rows are totals or notes, {drop_advice([column, *table], empty)}"
             raise column.error(
-                first, "expected a name, but the cell is empty; is it a total or a note?"
-            )
-        plain: Any = unicodedata.normalize("NFKC", name).translate(_ALIKE).casefold().rstrip(".")
-        if re.fullmatch(r"-?\d+([.,]\d+)?", plain):
-            plain = decimal.Decimal(plain.replace(",", "."))
-        if (other := spellings.setdefault(plain, name)) != name:
-            raise column.error(
-                first,
-                f"{name!r} and {other!r} differ only in letter case, width, punctuation or zeros; "
-                "spell them alike if they are the same, and otherwise rename one",
+                int(empty.argmax()), f"expected a name, but the cell is empty; {way}"
             )
 
 
-def _check_totals(rows: Rows, values: np.ndarray, arms: Column) -> None:
-    for row in totals(rows, values):
-        problem = f"{arms.cells[row]!r} sums up other rows, so it looks like totals and not an arm"
-        raise arms.error(row, f"{problem}; {_IF_REAL}")
-    if _TOTAL.fullmatch(name := arms.cells[-1]) and arms.cells.count(name) == 1:
-        message = (
-            f"line {arms.lines[-1]}: {name!r} is not the other rows' sum, and is read as an arm"
+def _check_spelling(rows: Rows, labels: list[Column]) -> None:
+    instances = {name: next(iter(arms.values())) for name, arms in rows.items()}
+    for column, parts in [(labels[0], instances), *((labels[-1], a) for a in rows.values())]:
+        spellings: dict[Any, str] = {}
+        for name, own in parts.items():
+            key: Any = unicodedata.normalize("NFKC", name).translate(_ALIKE).casefold().rstrip(".")
+            if re.fullmatch(r"-?\d+([.,]\d+)?", key):
+                key = decimal.Decimal(key.replace(",", "."))
+            if (other := spellings.setdefault(key, name)) != name:
+                raise column.error(
+                    own[0],
+                    f"{name!r} and {other!r} differ only in letter case, width, punctuation or "
+                    "zeros; spell them alike if they are the same, or else give --exact-names",
+                )
+
+
+def _observed(
+    rows: Rows, rewards: np.ndarray, used: np.ndarray, absent: np.ndarray, arms: Column
+) -> tuple[Any, Laws]:
+    coins = np.isin(rewards, (0, 1)).all()
+
+    def law(own: np.ndarray) -> Any:
+        if not used[own].any() or (len(own) == 1 and absent[own].all()):  # a footnote, perhaps
+            raise arms.error(own[0], f"every reward of {arms.text(own[0])!r} is missing")
+        return rewards[own[used[own]]].mean() if coins else rewards[own[used[own]]]
+
+    laws = {name: {arm: law(own) for arm, own in parts.items()} for name, parts in rows.items()}
+    return Bernoulli if coins else Empirical, laws
+
+
+def _rates(rows: Rows, counts: np.ndarray, successes: Column, trials: Column) -> Laws:
+    for row in np.flatnonzero(counts[:, 0] > counts[:, 1]):
+        problem = "expected at most the {1:.15g} trials, not {0:.15g} successes"
+        raise successes.error(row, problem.format(*counts[row]))
+    laws, idle = defaultdict[str, Any](dict), []
+    for name, parts in rows.items():
+        for arm, own in parts.items():
+            wins, tries = counts[own].sum(axis=0)
+            if tries:
+                laws[name][arm] = wins / tries
+            else:
+                idle.append(f"{name}: {arm}" if name else arm)
+    if not laws:
+        raise trials.error(0, "expected at least 1 trial of some arm")
+    if idle:
+        warnings.warn(
+            f"arms with 0 trials are left out ({len(idle):,}): {listed(idle)}", stacklevel=3
         )
-        warnings.warn(message, stacklevel=3)
-
-
-def _check_wide_totals(rows: Rows, values: np.ndarray, arms: Column) -> None:
-    for columns in rows.values():
-        cells = np.array(list(columns.values()))
-        for column in wide_totals(values[cells, 0]):
-            name = list(columns)[column]
-            raise ValueError(f"column {name!r} sums up the others, like totals; {_IF_REAL}")
-        for row in wide_totals(values[cells.T, 0]):
-            line = arms.lines[cells[0, row]]
-            raise ValueError(f"line {line} sums up the other rows, like totals; {_IF_REAL}")
-
-
-Law = tuple[Callable[[Any], Arms], Callable[[list[int]], Any]]
-"""An arm family, and what it takes for the arm with these rows."""
-
-
-def _observed(rewards: np.ndarray, used: np.ndarray, absent: np.ndarray, arms: Column) -> Law:
-    def sample(rows: list[int]) -> np.ndarray:
-        if not used[rows].any() or (len(rows) == 1 and absent[rows[0]]):  # a footnote, perhaps
-            raise arms.error(rows[0], f"every reward of {arms.cells[rows[0]]!r} is missing")
-        return rewards[rows][used[rows]]
-
-    if np.isin(rewards, (0, 1)).all():
-        return Bernoulli, lambda rows: sample(rows).mean()
-    return Empirical, sample
-
-
-def _counted(counts: np.ndarray, used: np.ndarray, successes: Column, trials: Column) -> Law:
-    wins, tries = counts.T * used
-    if (wins > tries).any():
-        row = int((wins > tries).argmax())
-        raise successes.error(
-            row, f"expected at most the {tries[row]:.0f} trials, not {wins[row]:.0f} successes"
-        )
-
-    def rate(rows: list[int]) -> float:
-        if not (total := tries[rows].sum()):
-            raise trials.error(rows[0], "expected at least 1 trial of this arm, not 0")
-        return wins[rows].sum() / total
-
-    return Bernoulli, rate
+    return laws
 
 
 def _grouped(
-    rows: Rows, family: Any, parameter: Any, lines: np.ndarray, absent: np.ndarray
+    family: Any, laws: Laws, rows: Rows, lines: np.ndarray, absent: np.ndarray
 ) -> list[InstanceGroup]:
-    names, by_size = list(rows), dict[int, list[int]]()
-    for number, name in enumerate(names):
-        by_size.setdefault(len(rows[name]), []).append(number)
-    if names != [""] and 1 in by_size:  # most often a mistyped or missing name
-        warnings.warn(
-            f"{len(by_size[1]):,} of {len(rows):,} instances have a single arm, and so no regret; "
-            f"the first is {names[by_size[1][0]]!r}",
-            stacklevel=3,
-        )
+    names, sizes = np.array(list(laws), object), np.array(list(map(len, laws.values())))
+    if "" not in laws and (single := names[sizes == 1]).size:  # most often a mistyped name
+        some = f"{single.size:,} of {names.size:,} instances have a single arm, and so no regret"
+        warnings.warn(f"{some}; the first is {single[0]!r}", stacklevel=3)
 
-    def group(numbers: list[int]) -> InstanceGroup:
-        own = {names[number]: rows[names[number]] for number in numbers}
-        arms = family([list(map(parameter, arms.values())) for arms in own.values()])
-        read = [row for arms in own.values() for rows in arms.values() for row in rows]
-        sizes = len(np.unique(lines[read])), int(absent[read].sum())
-        labels = tuple(own), tuple(map(tuple, own.values()))
-        return InstanceGroup(arms, np.array(numbers), *labels, *sizes)
+    def group(numbers: np.ndarray) -> InstanceGroup:
+        own = tuple(names[numbers])
+        arms = family([list(laws[name].values()) for name in own])
+        read = np.concatenate([each for name in own for each in rows[name].values()])
+        counted = len(np.unique(lines[read])), int(absent[read].sum())
+        return InstanceGroup(arms, numbers, own, tuple(tuple(laws[n]) for n in own), *counted)
 
-    return [group(by_size[size]) for size in sorted(by_size)]
+    return [group(np.flatnonzero(sizes == size)) for size in np.unique(sizes)]

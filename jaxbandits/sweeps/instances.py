@@ -40,7 +40,7 @@ from .calls import arguments, call, cells_of, declared
 from .settings import SettingError, Settings, at, check_keys
 
 _DATA_KEYS = tuple(inspect.signature(read_instances).parameters)[1:]
-_SWITCHES = ("wide", "no_totals", "minimize")
+_SWITCHES = ("wide", "no_totals", "exact_names", "minimize")
 _PRIOR_INSTANCE = np.uint32(2**32 - 1)  # no instance has this number, so no reward shares its key
 
 
@@ -134,8 +134,12 @@ def _empirical(table: Mapping[str, Any], place: str) -> Term:
 
 def _from_data(table: Mapping[str, Any], folder: Path) -> tuple[Term, list[InstanceGroup]]:
     check_keys(table, "arms", ("data", *_DATA_KEYS, "minimize"))
+    if not isinstance(drop := table.get("drop", []), list | tuple):
+        table = {**table, "drop": [drop]}
     for key, value in table.items():
-        if key not in _SWITCHES and not isinstance(value, str | Path):
+        texts = value if key == "drop" else [value]
+        kind = str | Path if key == "data" else str
+        if key not in _SWITCHES and not all(isinstance(text, kind) for text in texts):
             raise SettingError(f"arms.{key}: expected text in quotes, not {value!r:.80}")
     path = folder / table["data"]
     if not path.is_file():
@@ -143,7 +147,7 @@ def _from_data(table: Mapping[str, Any], folder: Path) -> tuple[Term, list[Insta
     try:
         groups = read_instances(path, **{key: table[key] for key in _DATA_KEYS if key in table})
     except ValueError as error:
-        keys = '; here an option is a key of [arms], as in missing = "zero" or no_totals = true'
+        keys = '; here an option is a key of [arms], as in missing = "zero" or drop = ["Total:*"]'
         raise SettingError(f"arms.data: {error}{keys * (' --' in f' {error}')}") from error
     if "instance" not in table:
         arms = groups[0].arms

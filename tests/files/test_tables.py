@@ -19,16 +19,6 @@ TESTS = COUNTS | {"instance": "t"}
 ADVERTS = "arm,n,wins\nA,40,\nA,60,2\nB,50,3\nB,50,\n"
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(text, **options):
-        path = tmp_path / "table.csv"
-        path.write_bytes(text if isinstance(text, bytes) else text.encode())
-        return read_instances(path, **options)
-
-    return read
-
-
 @pytest.mark.parametrize(
     ("text", "options"),
     [
@@ -58,6 +48,11 @@ def read(tmp_path):
         ("arm\tyield\nNA\t1.5\nNé\t-2\nNA\t1200.25\n", {"sep": "\\t"}),
         ("arm,yield\nNA,1.5\nNé,-2\nNA,1200.25\n".encode("cp1252"), {"encoding": "cp1252"}),
         ("arm,yield\nNA,1.5\nNé,-2\nNA,1200.25\n".encode("utf-16"), {"encoding": "utf-16"}),
+        ("arm,yield\nNA,1.5\nNé,-2\nNA,1200.25\n".encode("cp850"), {"encoding": "cp850"}),
+        ("\ufeffarm,yield\nNA,1.5\nNé,-2\nNA,1200.25\n".encode("utf-16-be"), {}),
+        ("\ufeffarm,yield\nNA,1.5\nNé,-2\nNA,1200.25\n", {"encoding": "cp1252"}),
+        ('arm,yield\nNA,1.5\n\ufeff"arm",yield\nNé,-2\nNA,1200.25\n', {}),
+        pytest.param(f"arm,yield,x\nNA,1.5,{'x' * 2**18}\nNé,-2\nNA,1200.25", {}, id="long cell"),
     ],
 )
 def test_every_way_of_saving_gives_the_same_arms(read, text, options):
@@ -134,6 +129,21 @@ def test_the_decimal_option_settles_an_ambiguous_number(read, decimal, value):
         ("A,B,Both\n1,0,1\n1,1,2\n0,0,0\n", WIDE, "column 'Both'.*totals"),
         ("id,A,B\n1,0,1\n2,1,1\n3,0,0\n4,1,0\n5,0,0\n", WIDE, "'id'.*number the rows.*--arm"),
         ("day,A,B\nMon,0,1\nTue,1,1\n", WIDE, "line 2, column 'day'.*--arm"),
+        ("0,1\n0,1\n1,1\n", WIDE, "header '0', '1' may be rewards.*--arm"),
+        ("2.5,4\n3,1.5\n1,7\n", WIDE, "may be rewards"),
+        ("TRUE,FALSE\nFALSE,TRUE\nTRUE,TRUE\n", WIDE, "may be rewards"),
+        ("id,A,B\n101,0,1\n103,1,1\n104,0,0\n", WIDE, "'id'.*identify.*--arm"),
+        ("A,B,userId\n9.5,40,7\n3,12,2\n", WIDE, "'userId'.*identify"),
+        ("Kunde,A,B\n17,0,1\n3,1,1\n9,0,0\n", WIDE, "'Kunde'.*identify"),
+        ("Kunde,A,B\n5017,2.5,1\n4003,1,7\n9009,0,0\n", WIDE, "'Kunde'.*identify"),
+        ("t,A,B\n2,50,9\n5,31,8\n6,44,3\n9,2,70\n15,8,1\n", WIDE, "'t'.*identify"),
+        ("A,B,Total\n1,0,3\n1,1,2\n", WIDE, "column 'Total'.*totals"),
+        ("Free,FREE\n1,0\n", WIDE, "--exact-names"),
+        ('arm,wins,n\na,"2,100",42\n', COUNTS, "2100 with --decimal '.' and 2.1"),
+        ("arm\twins\tn\na\t4.125\t9000\n", COUNTS, "4.125 with --decimal '.' and 4125"),
+        ("arm,yield\na,#DIV/0!\n", REWARDS | {"missing": "zero"}, "line 2.*'#DIV/0!'"),
+        ("arm,yield\na,1\n", REWARDS | {"sheet": "Data"}, "no workbook"),
+        ("arm,yield\na,1\n", REWARDS | {"drop": ["*"]}, "no rows .* --drop leaves"),
         ("0,1,0\n1,1,0\n", WIDE, "a name of its own for each arm"),
         ("A,B\n1,0\n,1\n", WIDE, "line 3, column 'A'.*--missing"),
         ("Ad 1\tAd 2\n0\t1\n", {"arm": "Ad", "reward": "1"}, "are 'Ad 1', 'Ad 2'; .*--wide"),
@@ -148,7 +158,7 @@ def test_the_decimal_option_settles_an_ambiguous_number(read, decimal, value):
         ("arm,yield\nA,12\nA,no\n", REWARDS, "'no' and '12'"),
         ("arm,yield\nA,3.5%\nB,4\n", REWARDS, "'3.5%' and '4'"),
         ("arm,yield\nA,$3\nB,€4\n", REWARDS, "not the same kind"),
-        ("arm,wins,n\na,100%,2\n", COUNTS, "whole number"),
+        ("arm,wins,n\na,100%,2\n", COUNTS, "expected a count"),
         ("arm  yield  year\nA    1.5    1999\nB           2001\n", REWARDS, "line 3 has fewer"),
         ("arm yield year\nA 1.5 1999\nBcd 2001\n", REWARDS, "line 3 has fewer"),
         ("arm,yield\n1,1\n1.0,0\n", REWARDS, "line 3.*'1.0' and '1' differ only"),
@@ -167,9 +177,9 @@ def test_the_decimal_option_settles_an_ambiguous_number(read, decimal, value):
         ("arm,wins,n\na,1,2\n", {"arm": "arm", "successes": "wins"}, "both --successes and"),
         ("arm,wins,n\na,1,2\n", {**COUNTS, "reward": "n"}, "either --reward"),
         ("arm,wins,n\na,3,2\n", COUNTS, "line 2.*at most the 2 trials, not 3"),
-        ("arm,wins,n\na,0.5,2\n", COUNTS, "whole number.*'0.5'"),
+        ("arm,wins,n\na,1,2.5\n", COUNTS, "whole number.*'2.5'"),
         ("arm,wins,n\na,-1,2\n", COUNTS, "at least 0.*'-1'"),
-        ("arm,wins,n\na,1,2\nb,0,0\n", COUNTS, "line 3.*at least 1 trial"),
+        ("arm,wins,n\na,0,0\nb,0,0\n", COUNTS, "line 2.*at least 1 trial"),
     ],
 )
 def test_a_bad_or_ambiguous_table_gets_a_message_that_names_the_cause(read, text, options, message):
@@ -188,6 +198,18 @@ def test_a_bad_or_ambiguous_table_gets_a_message_that_names_the_cause(read, text
         ("arm,yield\nA,Y\nA,n\nB,yes\n", REWARDS, [0.5, 1]),
         ("Ad 1\tAd 2\tAd 3\n0\t1\t0\n1\t1\t0\n", WIDE, [0.5, 1, 0]),
         ("A,B,C\n1,0,1\n0,1,1\n1,0,0\n0,0,0\n", WIDE, [0.5, 0.25, 0.5]),
+        ("0,1\n0,1\n1,1\n", WIDE | {"arm": "0,1"}, [0.5, 1]),
+        ("9.99,14.99\n0,1\n1,1\n", WIDE, [0.5, 1]),
+        ("Buy now | red,Buy now\n0,1\n1,1\n", WIDE, [0.5, 1]),
+        ('id,"A, red",B\n7,0,1\n9,1,1\n', WIDE | {"arm": '"A, red",B'}, [0.5, 1]),
+        ("A\tB\n1\t\n\t\n1\t1\n\t\n", WIDE | {"missing": "zero"}, [0.5, 0.25]),
+        ('arm,wins,n\nA,30,"1,000"\nB,50,"2,000"\n', COUNTS, [0.03, 0.025]),
+        ('arm,wins,n\nA,"1,250","12,500"\nB,5,100\n', COUNTS, [0.1, 0.05]),
+        ("arm;wins;n\nA;4,50;1.500\nB;1;100\n", COUNTS, [0.003, 0.01]),
+        ("arm,wins,n\nA,1,4\nB,2,4\nTotal,1,8\n", COUNTS | {"no_totals": True}, [0.25, 0.5, 0.125]),
+        ("arm,wins,n\nTotal care,1,4\nColgate Total,2,4\n", COUNTS, [0.25, 0.5]),
+        ("arm,yield\nTotal,1\nTotal,0\nPartial,1\nPartial,1\n", REWARDS, [0.5, 1]),
+        ("kind,arm,yield\nTotal,A,1\nTotal,A,0\nPartial,B,1\n", REWARDS, [0.5, 1]),
         ("A,B\n1,\n,\n1,1\n,\n", WIDE | {"missing": "zero"}, [0.5, 0.25]),
     ],
 )
@@ -202,22 +224,10 @@ def test_a_wide_table_of_several_instances(read):
     assert group.arms.p.tolist() == [[1, 0.5], [0, 0]]
 
 
-def test_numbers_may_name_the_columns_and_get_a_warning(read):
-    with pytest.warns(UserWarning, match="0, 1 are read as the arms' names"):
-        (group,) = read("0,1\n0,1\n1,1\n", **WIDE)
-    assert group.arms.p.tolist() == [[0.5, 1]]
-
-
 def test_one_of_many_instances_may_add_up_by_chance(read):
     rows = "".join(f"{t},A,1\n{t},B,2\n{t},C,{3 + t}\n" for t in range(5))
     (group,) = read(f"t,arm,yield\n{rows}", instance="t", **REWARDS)
     assert group.arms.means[0].tolist() == [1, 2, 3]
-
-
-def test_an_arm_that_is_only_named_total_is_read_with_a_warning(read):
-    with pytest.warns(UserWarning, match="line 4: 'Total'"):
-        (group,) = read("arm,wins,n\nA,1,4\nB,2,4\nTotal,1,8\n", **COUNTS)
-    assert group.arms.p.tolist() == [[0.25, 0.5, 0.125]]
 
 
 @pytest.mark.parametrize("name", ["a.xlsx", "a.parquet", "a.csv.gz", "a.zip", "a.CSV.XZ"])
@@ -234,21 +244,21 @@ def test_other_formats(tmp_path, name):
 
 
 def test_a_missing_package_is_named_by_its_extra(tmp_path, monkeypatch):
-    pd.DataFrame({"arm": ["a"], "yield": [1]}).to_excel(tmp_path / "a.xlsx")
-    monkeypatch.setitem(sys.modules, "openpyxl", None)
-    with pytest.raises(ValueError, match=r"pip install 'jaxbandits\[excel\]'"):
-        read_instances(tmp_path / "a.xlsx", **REWARDS)
+    pd.DataFrame({"arm": ["a"], "yield": [1]}).to_parquet(tmp_path / "a.parquet")
+    monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
+    with pytest.raises(ValueError, match=r"pip install 'jaxbandits\[parquet\]'"):
+        read_instances(tmp_path / "a.parquet", **REWARDS)
 
 
 def test_the_limit_is_on_the_text_and_not_the_compressed_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(sources, "MAX_CHARACTERS", 1000)
+    monkeypatch.setattr(sources, "MAX_BYTES", 1000)
     (tmp_path / "a.gz").write_bytes(gzip.compress(b"arm,yield\n" + b"a,1\n" * 1000))
     with pytest.raises(ValueError, match="limit is 1,000"):
         read_instances(tmp_path / "a.gz", **REWARDS)
 
 
 def test_a_file_past_the_limit_is_refused(read, monkeypatch):
-    monkeypatch.setattr(sources, "MAX_CHARACTERS", 12)
+    monkeypatch.setattr(sources, "MAX_BYTES", 12)
     with pytest.raises(ValueError, match="limit is 12"):
         read("arm,yield\na,1\n", **REWARDS)
 

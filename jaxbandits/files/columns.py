@@ -1,0 +1,149 @@
+"""Finding a table's header, and the columns under it."""
+
+import decimal
+import difflib
+import fnmatch
+import glob
+import operator
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+HEADER_LINES = 100  # how far down the header may lie
+MAX_BYTES, MAX_CELLS = 500_000_000, 100_000_000
+NUMBER = (float, int, decimal.Decimal, np.floating, np.integer, np.bool_)
+_INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u202a\u202c\u2060"))
+like_a_value = re.compile(r"\W*(\d[\W\de]*|true|false|yes|no|[tfyn])\W*", re.IGNORECASE).fullmatch
+
+
+class Header(NamedTuple):
+    """A row that may be the header. `rows` takes the place of a column that holds numbers."""
+
+    top: list[list[Any]]  # its cells, and those of the next few rows
+    rows: Callable[[int], Iterable[tuple[int, Sequence[Any]]]]  # under it: the line, and the cells
+    sep: str = ""
+    sheet: str = ""
+
+
+class Column(NamedTuple):
+    """A cell is tidied text, or the number or boolean that a typed file holds."""
+
+    name: str
+    distinct: list[Any]
+    codes: np.ndarray  # each row's place in `distinct`
+    lines: np.ndarray
+
+    def map(self, function: Callable[[Any], Any], dtype: type = bool) -> np.ndarray:
+        return np.array(list(map(function, self.distinct)), dtype)[self.codes]
+
+    def take(self, rows: np.ndarray) -> "Column":
+        codes, used = pd.factorize(self.codes[rows])
+        return Column(self.name, [self.distinct[c] for c in used.tolist()], codes, self.lines[rows])
+
+    def text(self, row: int) -> str:
+        return str(self.distinct[self.codes[row]])
+
+    def error(self, row: int, problem: str) -> ValueError:
+        return ValueError(f"line {self.lines[row]}, column {self.name!r}: {problem}")
+
+
+def read_columns(
+    headers: Iterable[Header], names: Sequence[str], drop: Sequence[str], empty_rows: bool
+) -> tuple[list[Column], list[int], str]:
+    """Every column, the places of the named ones, and the separator."""
+    header = _choose(headers, names)
+    titles = [_tidy(str(cell)) for cell in header.top[0]]
+    places, numbers, flat = [_place(name, titles) for name in names], [], []
+    if len(set(places)) < len(places):
+        raise ValueError(f"each option needs its own column, not {', '.join(names)}")
+    used = places or [place for place, title in enumerate(titles) if title]
+    for line, cells in header.rows(used[-1]):
+        numbers.append(line)
+        flat.extend(cells)
+    columns, lines = [], np.array(numbers)
+    for place, title in enumerate(titles):
+        cells = np.array(flat[place :: len(titles)], object)
+        codes, distinct = pd.factorize(cells, use_na_sentinel=False)
+        columns.append(Column(title, list(map(_tidy, distinct)), codes, lines))
+
+    kept = np.any([c.map(lambda cell: cell != "") for c in columns], 0) | empty_rows
+    if not all(like_a_value(titles[place]) for place in used):  # joined files repeat the header
+        kept &= np.any([columns[p].map(partial(operator.ne, titles[p])) for p in used], 0)
+    for pattern in drop:
+        kept &= ~matching(columns, pattern)
+    if not kept.any():
+        raise ValueError("there are no rows under the header" + " that --drop leaves" * bool(drop))
+    return [column.take(kept) for column in columns], places, header.sep
+
+
+def matching(columns: Sequence[Column], pattern: str) -> np.ndarray:
+    """Whether each row has a cell that matches the glob."""
+    match = re.compile(fnmatch.translate(_tidy(pattern))).match
+    return np.any([column.map(lambda cell: match(str(cell))) for column in columns], 0)
+
+
+def drop_advice(columns: Sequence[Column], found: np.ndarray) -> str:
+    """Patterns that match the rows found and no other, from the first columns that give any."""
+    options, left = [], found.copy()
+    while left.any() and len(options) < 50:
+        cells = [glob.escape(column.text(int(left.argmax()))) for column in columns]
+        patterns = [cell.split(":")[0] + ":*" for cell in cells if ":" in cell] + cells
+        exact = (p for p in patterns if p.isprintable() and found[matching(columns, p)].all())
+        if (pattern := next(exact, None)) is None:
+            break
+        options.append("--drop '" + pattern.replace("'", r"'\''") + "'")
+        left &= ~matching(columns, pattern)
+    return "delete them" if left.any() else f"leave them out with {' '.join(options)}"
+
+
+def _tidy(cell: Any) -> Any:
+    if isinstance(cell, str) and not cell.isascii():
+        cell = unicodedata.normalize("NFC", cell.translate(_INVISIBLE))
+    return " ".join(cell.split()) if isinstance(cell, str) else cell
+
+
+def _choose(headers: Iterable[Header], names: Sequence[str]) -> Header:
+    """It has all the names. With none to look for, it has several cells, and numbers under it."""
+    wanted, fits, near = {_tidy(name).casefold(): name for name in names}, {}, []
+    for header in (header for header in headers if header.sheet not in fits):
+        cells = [text for cell in header.top[0] if (text := _tidy(str(cell)))]
+        absent = [wanted[key] for key in wanted if key not in map(str.casefold, cells)]
+        below = [row for row in header.top[1:] if any(cell != "" for cell in row)]
+        split = len(cells) > 1 and any(len(row) > 1 for row in below)
+        if not absent and (names or (split and any(like_a_value(str(c)) for c in below[0]))):
+            if not header.sheet:
+                return header
+            fits[header.sheet] = header
+        elif cells and names:  # to list the columns, prefer text, with some names, and a wide row
+            doubtful = like_a_value(cells[0]) or (header.sep == " " and "," in "".join(cells))
+            likely = not doubtful and (len(cells) > 1 or len(absent) < len(wanted))
+            near.append(((likely, -len(absent), len(cells) * (header.sep != " ")), cells, absent))
+    if len(fits) > 1:
+        raise ValueError(f"the sheets {listed(fits)} each hold such a table; choose one by --sheet")
+    if fits:
+        return fits.popitem()[1]
+    if not near:
+        columns = listed(names) or "of two or more arms, over rows of numbers"
+        raise ValueError(f"there is no header line with the columns {columns}")
+    _, cells, (name, *_) = max(near, key=lambda candidate: candidate[0])
+    hint = "".join(f" (did you mean {c!r}?)" for c in difflib.get_close_matches(name, cells, 1))
+    way = "each is an arm, give --wide" if cells[1:] else "that is several columns, give --sep"
+    raise ValueError(f"no column {name!r}{hint}; the columns are {listed(cells)}; if {way}")
+
+
+def _place(name: str, titles: list[str]) -> int:
+    loose = [p for p, title in enumerate(titles) if title.casefold() == _tidy(name).casefold()]
+    places = [place for place in loose if titles[place] == _tidy(name)] or loose
+    if len(places) > 1:
+        raise ValueError(f"{len(places)} columns are named {name!r}; rename all but one")
+    return places[0]
+
+
+def listed(names: Iterable[str]) -> str:
+    shown = [f"{name!r:.60}" for name in names]
+    return ", ".join(shown[:40]) + ", ..." * (len(shown) > 40)
