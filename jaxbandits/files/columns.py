@@ -1,14 +1,11 @@
 """Finding a table's header, and the columns under it."""
 
-import decimal
 import difflib
 import fnmatch
 import glob
-import operator
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +13,6 @@ import pandas as pd
 
 HEADER_LINES = 100  # how far down the header may lie
 MAX_BYTES, MAX_CELLS = 500_000_000, 100_000_000
-NUMBER = (float, int, decimal.Decimal, np.floating, np.integer, np.bool_)
 _INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u202a\u202c\u2060"))
 like_a_value = re.compile(r"\W*(\d[\W\de]*|true|false|yes|no|[tfyn])\W*", re.IGNORECASE).fullmatch
 
@@ -31,22 +27,23 @@ class Header(NamedTuple):
 
 
 class Column(NamedTuple):
-    """A cell is tidied text, or the number or boolean that a typed file holds."""
+    """Each distinct cell is held once, since a long log has few."""
 
     name: str
-    distinct: list[Any]
-    codes: np.ndarray  # each row's place in `distinct`
+    cells: np.ndarray  # as the file has them: text, numbers, booleans or dates
+    texts: np.ndarray  # the same as tidied text, for names and patterns
+    codes: np.ndarray  # each row's place in those
     lines: np.ndarray
 
-    def map(self, function: Callable[[Any], Any], dtype: type = bool) -> np.ndarray:
-        return np.array(list(map(function, self.distinct)), dtype)[self.codes]
+    def where(self, test: Callable[[str], Any]) -> np.ndarray:
+        return np.fromiter(map(test, self.texts), bool)[self.codes]
 
     def take(self, rows: np.ndarray) -> "Column":
         codes, used = pd.factorize(self.codes[rows])
-        return Column(self.name, [self.distinct[c] for c in used.tolist()], codes, self.lines[rows])
+        return Column(self.name, self.cells[used], self.texts[used], codes, self.lines[rows])
 
     def text(self, row: int) -> str:
-        return str(self.distinct[self.codes[row]])
+        return self.texts[self.codes[row]]
 
     def error(self, row: int, problem: str) -> ValueError:
         return ValueError(f"line {self.lines[row]}, column {self.name!r}: {problem}")
@@ -57,7 +54,7 @@ def read_columns(
 ) -> tuple[list[Column], list[int], str]:
     """Every column, the places of the named ones, and the separator."""
     header = _choose(headers, names)
-    titles = [_tidy(str(cell)) for cell in header.top[0]]
+    titles = list(map(_tidy, header.top[0]))
     places, numbers, flat = [_place(name, titles) for name in names], [], []
     if len(set(places)) < len(places):
         raise ValueError(f"each option needs its own column, not {', '.join(names)}")
@@ -67,13 +64,12 @@ def read_columns(
         flat.extend(cells)
     columns, lines = [], np.array(numbers)
     for place, title in enumerate(titles):
-        cells = np.array(flat[place :: len(titles)], object)
-        codes, distinct = pd.factorize(cells, use_na_sentinel=False)
-        columns.append(Column(title, list(map(_tidy, distinct)), codes, lines))
-
-    kept = np.any([c.map(lambda cell: cell != "") for c in columns], 0) | empty_rows
+        codes, cells = pd.factorize(np.fromiter(flat[place :: len(titles)], object))
+        cells = np.append(cells, "")  # a null has the code -1
+        columns.append(Column(title, cells, np.fromiter(map(_tidy, cells), object), codes, lines))
+    kept = np.any([(column.texts != "")[column.codes] for column in columns], 0) | empty_rows
     if not all(like_a_value(titles[place]) for place in used):  # joined files repeat the header
-        kept &= np.any([columns[p].map(partial(operator.ne, titles[p])) for p in used], 0)
+        kept &= np.any([columns[place].where(titles[place].__ne__) for place in used], 0)
     for pattern in drop:
         kept &= ~matching(columns, pattern)
     if not kept.any():
@@ -84,7 +80,7 @@ def read_columns(
 def matching(columns: Sequence[Column], pattern: str) -> np.ndarray:
     """Whether each row has a cell that matches the glob."""
     match = re.compile(fnmatch.translate(_tidy(pattern))).match
-    return np.any([column.map(lambda cell: match(str(cell))) for column in columns], 0)
+    return np.any([column.where(match) for column in columns], 0)
 
 
 def drop_advice(columns: Sequence[Column], found: np.ndarray) -> str:
@@ -101,19 +97,19 @@ def drop_advice(columns: Sequence[Column], found: np.ndarray) -> str:
     return "delete them" if left.any() else f"leave them out with {' '.join(options)}"
 
 
-def _tidy(cell: Any) -> Any:
-    if isinstance(cell, str) and not cell.isascii():
-        cell = unicodedata.normalize("NFC", cell.translate(_INVISIBLE))
-    return " ".join(cell.split()) if isinstance(cell, str) else cell
+def _tidy(cell: Any) -> str:
+    text = str(cell)
+    plain = text if text.isascii() else unicodedata.normalize("NFC", text.translate(_INVISIBLE))
+    return " ".join(plain.split())
 
 
 def _choose(headers: Iterable[Header], names: Sequence[str]) -> Header:
     """It has all the names. With none to look for, it has several cells, and numbers under it."""
     wanted, fits, near = {_tidy(name).casefold(): name for name in names}, {}, []
     for header in (header for header in headers if header.sheet not in fits):
-        cells = [text for cell in header.top[0] if (text := _tidy(str(cell)))]
+        cells = [text for cell in header.top[0] if (text := _tidy(cell))]
         absent = [wanted[key] for key in wanted if key not in map(str.casefold, cells)]
-        below = [row for row in header.top[1:] if any(cell != "" for cell in row)]
+        below = [row for row in header.top[1:] if any(map(_tidy, row))]
         split = len(cells) > 1 and any(len(row) > 1 for row in below)
         if not absent and (names or (split and any(like_a_value(str(c)) for c in below[0]))):
             if not header.sheet:

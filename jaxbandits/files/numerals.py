@@ -4,13 +4,15 @@ import functools
 import math
 import re
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
-from .columns import NUMBER, Column
+from .columns import Column
 
 LARGEST = 1e30  # sums of rewards must fit in float32
+_TYPED = (float, int, Decimal, np.floating, np.integer, np.bool_)
 _WORDS = {"true": 1.0, "t": 1.0, "yes": 1.0, "y": 1.0, "false": 0.0, "f": 0.0, "no": 0.0, "n": 0.0}
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--", "–", "—", "."}
 _UNIT = re.compile(r"(?:^|(?<=^[-+]))[$¢£¥₠-₿] ?| ?[$¢£¥₠-₿%]$")
@@ -25,8 +27,8 @@ def read_numbers(columns: Sequence[Column], decimal: str | None, sep: str) -> np
     With no `decimal`, the mark is the one that all the cells allow.
     """
     # Only commas between the cells show that a point is no separator of thousands.
-    marked = re.compile("," if sep == "," else "[.,]").search
-    in_doubt = any(marked(cell) for c in columns for cell in c.distinct if isinstance(cell, str))
+    texts = "".join(cell for column in columns for cell in column.cells if isinstance(cell, str))
+    in_doubt = "," in texts or (sep != "," and "." in texts)
     readings = {mark: _read(columns, mark) for mark in decimal or (".," if in_doubt else ".")}
     fits = [values for values in readings.values() if not np.isinf(values).any()]
     if not fits:
@@ -38,7 +40,9 @@ def read_numbers(columns: Sequence[Column], decimal: str | None, sep: str) -> np
         if marks := [m for m in _PATTERNS if np.isfinite(_read(columns, m)[row, place])]:
             problem = f"{cell!r} needs --decimal {marks[0]!r}, and so must the other numbers"
             raise columns[place].error(row, problem)
-        kind = counts[place] if columns[1:] else f"a number of at most {LARGEST:g}, TRUE or FALSE"
+        kind = counts[place] if columns[1:] else "a number, or TRUE or FALSE"
+        large = LARGEST < abs(_number(".", True, cell, cell)) < np.inf
+        kind = f"a size of at most {LARGEST:g}" if large else kind
         raise columns[place].error(row, f"expected {kind}, not {cell!r:.60}")
     least = np.min(fits, axis=0)[:, 0]  # 30 successes show that "1,000" trials are not 1
     fits = [values for values in fits if not (values[:, -1] < least).any()] or fits
@@ -53,20 +57,22 @@ def read_numbers(columns: Sequence[Column], decimal: str | None, sep: str) -> np
 
 def _read(columns: Sequence[Column], mark: str) -> np.ndarray:
     """Infinite where a cell is not allowed."""
-    number = functools.partial(_number, mark=mark, units=len(columns) == 1)
-    values = np.stack([column.map(number, float) for column in columns], -1)
+    number = functools.partial(_number, mark, len(columns) == 1)
+    values = np.stack(
+        [np.fromiter(map(number, c.cells, c.texts), float)[c.codes] for c in columns], -1
+    )
     if columns[1:]:  # platforms share a conversion among adverts, but not a trial
         values[(values < 0) | ((values != values.round()) & (values > 0) & [False, True])] = np.inf
     return np.where(abs(values) > LARGEST, np.inf, values)
 
 
-def _number(cell: Any, mark: str, units: bool) -> float:
-    if not isinstance(cell, str):
-        return float(cell) if isinstance(cell, NUMBER) else np.inf
-    text = (_UNIT.sub("", _signed(cell), count=1) if units else cell).lower()
-    if _PATTERNS[mark].fullmatch(text):
-        return float(text.translate(_PLAIN[mark])) / (100 if "%" in cell else 1)
-    return np.nan if cell.lower() in _MISSING else _WORDS.get(cell.lower(), np.inf)
+def _number(mark: str, units: bool, cell: Any, text: str) -> float:
+    if isinstance(cell, _TYPED):
+        return float(cell)
+    digits = (_UNIT.sub("", _signed(text), count=1) if units else text).lower()
+    if _PATTERNS[mark].fullmatch(digits):
+        return float(digits.translate(_PLAIN[mark])) / (100 if "%" in text else 1)
+    return np.nan if text.lower() in _MISSING else _WORDS.get(text.lower(), np.inf)
 
 
 def _signed(cell: str) -> str:
@@ -79,8 +85,8 @@ def _check_kinds(column: Column, values: np.ndarray) -> None:
     """Refuse cells that cannot share a column. Among numbers, N may be "none" and T "a trace"."""
     first: dict[str, int] = {}
     rows = np.unique(column.codes, return_index=True)[1]
-    for cell, row, value in zip(column.distinct, rows.tolist(), values[rows].tolist(), strict=True):
-        if (text := str(cell).lower()) in _WORDS:
+    for cell, row, value in zip(column.texts, rows.tolist(), values[rows].tolist(), strict=True):
+        if (text := cell.lower()) in _WORDS:
             first.setdefault("word" if len(text) > 1 else "tf" if text in "tf" else "yn", row)
         elif not math.isnan(value):
             unit = "".join(_UNIT.findall(_signed(text))).strip()

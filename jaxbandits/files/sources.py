@@ -5,13 +5,13 @@ import io
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 import pandas as pd
 import webencodings
 from pandas.io.common import get_handle
 
-from .columns import MAX_BYTES, MAX_CELLS, NUMBER, Header
+from .columns import HEADER_LINES, MAX_BYTES, MAX_CELLS, Header
 from .delimited import text_headers
 from .workbooks import workbook_headers
 
@@ -55,12 +55,12 @@ def _parquet_header(data: bytes) -> Header:
     table = pd.read_parquet(io.BytesIO(data))
     table = table.reset_index(drop=not any(table.index.names), allow_duplicates=True)
     columns = [_cells(column) for _, column in table.items()]
-    top = [list(table), [cell for column in columns for cell in column[:1]]]
+    top = [list(table), *table[:HEADER_LINES].dropna(how="all").to_numpy(object).tolist()]
     return Header(top, lambda _: enumerate(zip(*columns, strict=True), 2))
 
 
-def _cells(column: pd.Series) -> list[Any]:
-    """Numbers and booleans as they are, and dates, lists and the like as text."""
-    values = (column.astype(str) if column.dtype.kind in "mM" else column).to_numpy()
-    cells = [cell if isinstance(cell, NUMBER) else str(cell) for cell in values]
-    return ["" if absent else cell for cell, absent in zip(cells, column.isna(), strict=True)]
+def _cells(column: pd.Series) -> np.ndarray:
+    """Times are named as briefly as they all allow. Lists and records are only ever names."""
+    if column.dtype.kind in "mM" or pd.api.types.infer_dtype(column) == "mixed":
+        column = column.astype(str).where(column.notna())
+    return column.to_numpy()

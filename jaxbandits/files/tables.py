@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..arms.discrete import Bernoulli
 from ..arms.empirical import Empirical
@@ -83,7 +84,8 @@ def read_instances(
         _check_filled(table, labels)
         if wide:  # column after column, as if each cell had a row
             kinds, lines = np.indices(values.T.shape).reshape(2, -1)
-            header = Column("header", [c.name for c in columns], kinds, table[0].lines[lines])
+            titles = np.array([column.name for column in columns], object)
+            header = Column("header", titles, titles, kinds, table[0].lines[lines])
             labels = [*(column.take(lines) for column in labels), header]
             values, absent = values.T.reshape(-1, 1), absent.T.reshape(-1, 1)
         rows = _rows(labels)
@@ -101,12 +103,13 @@ def read_instances(
 
 def _rows(labels: list[Column], kept: Any = slice(None)) -> Rows:
     """`labels` are the column of instances, if there is one, and that of arms."""
-    numbers = np.arange(len(labels[0].lines))[kept].tolist()
-    names = [[""] * len(numbers), *(column.map(str, object)[kept] for column in labels)]
-    rows: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for row, instance, arm in zip(numbers, *names[-2:], strict=True):
-        rows[instance][arm].append(row)
-    return {name: {arm: np.array(own) for arm, own in arms.items()} for name, arms in rows.items()}
+    numbers, rows = np.arange(len(labels[0].lines))[kept], defaultdict[str, Any](dict)
+    # Cells that differ only in spaces share a name.
+    keys = sum(pd.factorize(c.texts)[0][c.codes[kept]] << 32 * n for n, c in enumerate(labels))
+    codes = pd.factorize(keys)[0]
+    for own in np.split(numbers[codes.argsort(kind="stable")], np.bincount(codes).cumsum()[:-1]):
+        rows[labels[0].text(own[0]) if labels[1:] else ""][labels[-1].text(own[0])] = own
+    return rows
 
 
 def _check_totals(
@@ -137,7 +140,7 @@ def _check_totals(
 
 def _check_filled(table: list[Column], labels: list[Column]) -> None:
     for column in labels:
-        if (empty := column.map(lambda cell: cell == "")).any():
+        if (empty := column.where("".__eq__)).any():
             way = f"if such rows are totals or notes, {drop_advice([column, *table], empty)}"
             raise column.error(
                 int(empty.argmax()), f"expected a name, but the cell is empty; {way}"
@@ -207,7 +210,7 @@ def _grouped(
         own = tuple(names[numbers])
         arms = family([list(laws[name].values()) for name in own])
         read = np.concatenate([each for name in own for each in rows[name].values()])
-        counted = len(np.unique(lines[read])), int(absent[read].sum())
+        counted = len(pd.unique(lines[read])), int(absent[read].sum())
         return InstanceGroup(arms, numbers, own, tuple(tuple(laws[n]) for n in own), *counted)
 
     return [group(np.flatnonzero(sizes == size)) for size in np.unique(sizes)]

@@ -17,12 +17,12 @@ def labelled(table: list[Column], labels: list[Column], counts: bool) -> np.ndar
     """Whether each row is called a total. `labels` are the columns of instances and arms."""
     starts = re.compile(rf"{TOTAL}( ?[:：]| [-–—] )").match
     alone = re.compile(TOTAL + "|average|mean" * (not counts)).fullmatch
-    marks = [column.map(lambda cell: isinstance(cell, str) and starts(cell)) for column in table]
+    marks = [column.where(starts) for column in table]
     for column in labels:
-        subtotals = {"--", *(f"{name} Total" for name in column.distinct)}
-        marks.append(column.map(subtotals.__contains__))
+        subtotals = {"--", *(f"{name} Total" for name in column.texts)}
+        marks.append(column.where(subtotals.__contains__))
     for column in (table[0], *labels):  # a bare word that an arm has in several rows is a name
-        bare = column.map(lambda cell: isinstance(cell, str) and alone(cell))
+        bare = column.where(alone)
         keys = np.stack([each.codes[bare] for each in (column, *labels)], -1)
         _, places, uses = np.unique(keys, axis=0, return_inverse=True, return_counts=True)
         bare[bare.copy()] = uses[places.ravel()] == 1

@@ -18,7 +18,7 @@ def read_wide(
     chosen: list[Column], others: list[Column], decimal: str | None, sep: str
 ) -> tuple[list[Column], np.ndarray]:
     """The arms' columns and their values. Unless the user has chosen them, they must look it."""
-    arms = chosen or [column for column in others if column.name or set(column.distinct) != {""}]
+    arms = chosen or [column for column in others if column.name or any(column.texts)]
     titles = [column.name for column in arms]
     if len(titles) < 2 or "" in titles or len(set(titles)) < len(titles):
         raise ValueError(f"--wide needs a name of its own for each arm, not {listed(titles)}")

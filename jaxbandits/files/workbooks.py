@@ -13,14 +13,17 @@ import python_calamine as calamine
 
 from .columns import HEADER_LINES, MAX_BYTES, MAX_CELLS, Header, listed
 
-_ERRORS_AS_TEXT = {
+_ERRORS_AS_TEXT = {  # in the XML of .xlsx, twice, and of .ods
     rb"""( t=["'])e(?=["'])""": rb"\1str",
     rb'(<c r="\w+"(?: s="\d+")?)><f>[^<]*</f>(?:<v ?/>|<v></v>)?</c>': (
         rb'\1 t="str"><v>=a formula that was never computed</v></c>'
     ),
-    rb'office:(?:string-)?value="0?"(?= calcext:value-type="error")': b"",
+    rb'(?:office:[\w-]+="[^"]*" ?)+(?:calcext:value-type="error"|(?=[^<>]*><text:p>#[A-Z]))': (
+        b'office:value-type="string" '
+    ),
 }
-_XLS_ERROR = rb"(?s)\x05\x02\x08\0(.{4})...\x01|\x06\0..(.{4})..\x02\0.\0\0\0\xff\xff"
+# In the binary formats, the byte "*" stands for #N/A, which is rightly read as empty.
+_XLS_ERROR = rb"(?s)\x05\x02\x08\0(.{4})..[^*]\x01|\x06\0..(.{4})..\x02\0[^*]\0\0\0\xff\xff"
 _XLSB_RECORD = re.compile(rb"(?s)([\x80-\xff]?.)([\x80-\xff]*.)")
 
 
@@ -81,5 +84,5 @@ def _xlsb_errors(sheet: bytes) -> Iterator[tuple[int, int]]:
         end = record.end() + sum((byte & 127) << 7 * n for n, byte in enumerate(record[2]))
         number = int.from_bytes(sheet[record.end() : record.end() + 4], "little")
         row = number if record[1] == b"\0" else row
-        if record[1] in (b"\x03", b"\x0b"):
+        if record[1] in (b"\x03", b"\x0b") and sheet[record.end() + 8] != ord("*"):
             yield row, number
