@@ -55,18 +55,18 @@ def read_columns(
     """Every column, the places of the named ones, and the separator."""
     header = _choose(headers, names)
     titles = list(map(_tidy, header.top[0]))
-    places, numbers, flat = [_place(name, titles) for name in names], [], []
+    places, numbers, flat = [_place(name, titles) for name in names], [], list[Any]()
     if len(set(places)) < len(places):
         raise ValueError(f"each option needs its own column, not {', '.join(names)}")
     used = places or [place for place, title in enumerate(titles) if title]
-    for line, cells in header.rows(used[-1]):
+    for line, row in header.rows(used[-1]):
         numbers.append(line)
-        flat.extend(cells)
+        flat.extend(row)
     columns, lines = [], np.array(numbers)
     for place, title in enumerate(titles):
-        codes, cells = pd.factorize(np.fromiter(flat[place :: len(titles)], object))
+        codes, cells = pd.factorize(np.fromiter(flat[place :: len(titles)], "O"))
         cells = np.append(cells, "")  # a null has the code -1
-        columns.append(Column(title, cells, np.fromiter(map(_tidy, cells), object), codes, lines))
+        columns.append(Column(title, cells, np.fromiter(map(_tidy, cells), "O"), codes, lines))
     kept = np.any([(column.texts != "")[column.codes] for column in columns], 0) | empty_rows
     if not all(like_a_value(titles[place]) for place in used):  # joined files repeat the header
         kept &= np.any([columns[place].where(titles[place].__ne__) for place in used], 0)
@@ -85,7 +85,7 @@ def matching(columns: Sequence[Column], pattern: str) -> np.ndarray:
 
 def drop_advice(columns: Sequence[Column], found: np.ndarray) -> str:
     """Patterns that match the rows found and no other, from the first columns that give any."""
-    options, left = [], found.copy()
+    options, left = list[str](), found.copy()
     while left.any() and len(options) < 50:
         cells = [glob.escape(column.text(int(left.argmax()))) for column in columns]
         patterns = [cell.split(":")[0] + ":*" for cell in cells if ":" in cell] + cells

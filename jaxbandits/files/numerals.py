@@ -18,6 +18,7 @@ _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--", "–", "�
 _UNIT = re.compile(r"(?:^|(?<=^[-+]))[$¢£¥₠-₿] ?| ?[$¢£¥₠-₿%]$")
 _NUMBER = r"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{1} '’]\d{{3}})+)(?:[{0}]\d*)?|[{0}]\d+)(?:e[+-]?\d+)?"
 _PATTERNS = {marks[0]: re.compile(_NUMBER.format(*marks), re.ASCII) for marks in (".,", ",.")}
+_ASCII = str.maketrans("−－．，０１２３４５６７８９", "--.,0123456789")
 _PLAIN = {".": str.maketrans("", "", ", '’"), ",": str.maketrans(",", ".", ". '’")}
 
 
@@ -27,7 +28,7 @@ def read_numbers(columns: Sequence[Column], decimal: str | None, sep: str) -> np
     With no `decimal`, the mark is the one that all the cells allow.
     """
     # Only commas between the cells show that a point is no separator of thousands.
-    texts = "".join(cell for column in columns for cell in column.cells if isinstance(cell, str))
+    texts = "".join(_signed(x) for column in columns for x in column.cells if isinstance(x, str))
     in_doubt = "," in texts or (sep != "," and "." in texts)
     readings = {mark: _read(columns, mark) for mark in decimal or (".," if in_doubt else ".")}
     fits = [values for values in readings.values() if not np.isinf(values).any()]
@@ -69,7 +70,7 @@ def _read(columns: Sequence[Column], mark: str) -> np.ndarray:
 def _number(mark: str, units: bool, cell: Any, text: str) -> float:
     if isinstance(cell, _TYPED):
         return float(cell)
-    digits = (_UNIT.sub("", _signed(text), count=1) if units else text).lower()
+    digits = _UNIT.sub("", _signed(text), count=1).lower() if units else _signed(text).lower()
     if _PATTERNS[mark].fullmatch(digits):
         return float(digits.translate(_PLAIN[mark])) / (100 if "%" in text else 1)
     return np.nan if text.lower() in _MISSING else _WORDS.get(text.lower(), np.inf)
@@ -78,7 +79,7 @@ def _number(mark: str, units: bool, cell: Any, text: str) -> float:
 def _signed(cell: str) -> str:
     """Accountants write a loss in brackets."""
     text = f"-{cell[1:-1]}" if cell[:1] + cell[-1:] == "()" else cell
-    return text.replace("\N{MINUS SIGN}", "-")
+    return text if text.isascii() else text.translate(_ASCII)
 
 
 def _check_kinds(column: Column, values: np.ndarray) -> None:

@@ -127,24 +127,21 @@ def _check_totals(
         found[summing(_rows(labels, ~found), values)] = True  # the labelled ones may hide these
     else:
         found[sums] = True
-    if (rows := np.flatnonzero(found)).size:
-        lines = ", ".join(f"line {n}" for n in table[0].lines[rows[:200]]) + ", ..." * (
-            rows.size > 200
-        )
+    if rows := np.flatnonzero(found).tolist():
+        lines = ", ".join([f"line {n}" for n in table[0].lines[rows[:200]]])
         names = listed(dict.fromkeys((labels or table[:1])[-1].text(row) for row in rows))
         raise ValueError(
-            f"{lines} ({names}): these rows look like totals; give --no-totals if they are real, "
-            f"or else {drop_advice([*labels[::-1], *table], found)}"
+            f"{lines}{', ...' * (len(rows) > 200)} ({names}): these rows look like totals; give "
+            f"--no-totals if they are real, or else {drop_advice([*labels[::-1], *table], found)}"
         )
 
 
 def _check_filled(table: list[Column], labels: list[Column]) -> None:
     for column in labels:
         if (empty := column.where("".__eq__)).any():
-            way = f"if such rows are totals or notes, {drop_advice([column, *table], empty)}"
-            raise column.error(
-                int(empty.argmax()), f"expected a name, but the cell is empty; {way}"
-            )
+            problem = "expected a name, but the cell is empty; if such rows are totals or notes"
+            way = drop_advice([column, *table], empty)
+            raise column.error(int(empty.argmax()), f"{problem}, {way}")
 
 
 def _check_spelling(rows: Rows, labels: list[Column]) -> None:
@@ -178,7 +175,7 @@ def _observed(
 
 
 def _rates(rows: Rows, counts: np.ndarray, successes: Column, trials: Column) -> Laws:
-    for row in np.flatnonzero(counts[:, 0] > counts[:, 1]):
+    for row in np.flatnonzero(counts[:, 0] > counts[:, 1]).tolist():
         problem = "expected at most the {1:.15g} trials, not {0:.15g} successes"
         raise successes.error(row, problem.format(*counts[row]))
     laws, idle = defaultdict[str, Any](dict), []

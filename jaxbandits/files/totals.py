@@ -46,11 +46,12 @@ def _among_counts(parts: Parts, counts: np.ndarray) -> Iterator[str]:
 
     A pair is one complex number. Shared conversions are rounded, so sums need only agree to 0.5.
     """
-    pairs = {name: counts[rows].view(complex).ravel().tolist() for name, rows in parts.items()}
-    sums = {name: own for name, each in pairs.items() if (own := sum(each)).imag}
+    pairs = {name: counts.view(complex)[rows, 0] for name, rows in parts.items()}
+    sums = {name: own for name, each in pairs.items() if (own := complex(each.sum())).imag}
     total, twins = sum(sums.values()), Counter(sums.values())
     rests = {n: total - own * twins[own] for n, own in sums.items() if len(sums) - twins[own] > 1}
-    grand = [n for n in rests if any(abs(own - rests[n]) < 0.5 for own in (sums[n], *pairs[n]))]
+    large = [name for name, rest in rests.items() if sums[name].imag >= rest.imag]
+    grand = [n for n in large if abs(np.append(pairs[n], sums[n]) - rests[n]).min() < 0.5]
     pooled = {own for name, own in sums.items() if len(parts[name]) > 1 and len(sums) > 3}
     yield from grand or (n for n, own in sums.items() if len(parts[n]) == 1 and own in pooled)
     # With several totals, each sums the arms on one side of it: all, or those since the last.

@@ -31,10 +31,8 @@ def workbook_headers(data: bytes, name: str | None) -> Iterator[Header]:
     """Those of the named sheet, or else of every visible one."""
     errors: set[tuple[int, ...]] = set()  # the row and column of each, in the binary formats
     if data.startswith(b"PK"):
-        with (
-            zipfile.ZipFile(io.BytesIO(data)) as old,
-            zipfile.ZipFile(new := io.BytesIO(), "w") as z,
-        ):
+        old, copy = zipfile.ZipFile(io.BytesIO(data)), io.BytesIO()
+        with zipfile.ZipFile(copy, "w") as new:
             if sum(part.file_size for part in old.infolist()) > MAX_BYTES:
                 raise ValueError(f"the limit is {MAX_BYTES:,} bytes, once unpacked")
             for part in old.namelist():
@@ -44,8 +42,8 @@ def workbook_headers(data: bytes, name: str | None) -> Iterator[Header]:
                 elif re.fullmatch(r"xl/worksheets/[^/]*|content\.xml", part):
                     for pattern, text in _ERRORS_AS_TEXT.items():
                         content = re.sub(pattern, text, content)
-                z.writestr(part, content)
-        data = new.getvalue()
+                new.writestr(part, content)
+        data = copy.getvalue()
     else:
         errors = {struct.unpack("<HH", a or b) for a, b in re.findall(_XLS_ERROR, data)}
     book = calamine.load_workbook(io.BytesIO(data))
