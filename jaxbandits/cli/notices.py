@@ -33,7 +33,7 @@ def print_if_single(runs: int) -> None:
         click.echo("One run gives no standard error, so no interval is drawn; give --runs.")
 
 
-def distinct(values: Sequence[float], least: int) -> list[str]:
+def distinct(values: Sequence[float] | np.ndarray, least: int) -> list[str]:
     """With the `least` significant digits, or as many more as tell the values apart."""
     texts = [[f"{value:.{digits}g}" for value in values] for digits in range(least, 16)]
     return next(each for each in texts if len(set(each)) == len(set(texts[-1])))

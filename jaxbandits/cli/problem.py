@@ -70,7 +70,8 @@ def numbered(arms: Arms) -> InstanceGroup:
 
         leaves, structure = jax.tree.flatten(arms)
         specs = leaf_specs(arms)
-        arms = structure.unflatten(keeping_digits(lambda x: list(map(batched, x, specs)), leaves))
+        leaves = keeping_digits(lambda leaves: list(map(batched, leaves, specs)), leaves)
+        arms = jax.tree.unflatten(structure, leaves)
     instances, labels = (tuple(map(str, range(size))) for size in arms.shape)
     count = len(instances)
     return InstanceGroup(

@@ -50,10 +50,14 @@ class Stats(_Numbers):
         return stats.drawing(now.stream.split()[1])  # ties are broken by the first half
 
 
+def _stats_from(_: None, parts: Any) -> Stats:
+    *numbers, stream = parts
+    return Stats(*numbers) if stream is None else Stats(*numbers).drawing(stream)
+
+
+# As a plain named tuple, it would lose its stream on the way into a `jit`.
 jax.tree_util.register_pytree_node(
-    Stats,
-    lambda stats: ((*stats, vars(stats).get("stream")), None),
-    lambda _, parts: Stats(*parts[:-1]).drawing(parts[-1]) if parts[-1] else Stats(*parts[:-1]),
+    Stats, lambda stats: ((*stats, vars(stats).get("stream")), None), _stats_from
 )
 
 

@@ -1,19 +1,18 @@
 """How each policy's runs were played and analysed, so that no cell mixes runs of two kinds."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from .additions import kept_labels
 from .plan import Plan
 
 _CHANGES = {
     "precision": "were played in another precision than they would be now",
-    "final_analysis": "had no final analysis of the rewards that were unread at the horizon",
-    "weights_from_second_pull": "have weighted estimates that depend on the rewards' offset",
+    "final analysis": "had no final analysis of the rewards that were unread at the horizon",
+    "weighted estimates": "have weighted estimates that depend on the rewards' offset",
 }
 
 
@@ -25,21 +24,24 @@ def methods(plan: Plan) -> str:
         floats = ["float64" if job.is_float64 else "float32" for job in jobs]
         return {
             "precision": floats if len(set(floats)) > 1 else floats[0],
-            "final_analysis": any(job.rule is not None and job.leaves_unread for job in jobs),
-            "weights_from_second_pull": any(job.survey.keeps.weights for job in jobs),
+            "final analysis": any(job.rule is not None and job.leaves_unread for job in jobs),
+            "weighted estimates": any(job.survey.keeps.weights for job in jobs),
         }
 
     return json.dumps({label: of(label) for label in plan.policies}, ensure_ascii=False)
 
 
-def unlike_runs(stored: xr.Dataset, wanted: xr.Dataset, done: np.ndarray) -> Iterator[str]:
-    """Why saved runs, which `done` marks in each stored cell, cannot stand beside new ones."""
+def unlike_runs(
+    stored: xr.Dataset, wanted: xr.Dataset, done: np.ndarray, labels: Mapping[str, str]
+) -> Iterator[str]:
+    """Why the saved runs, which `done` marks, cannot stand beside new ones.
+
+    `labels` has each stored policy's label in `wanted`, if that may differ.
+    """
     before, now = (json.loads(grid.attrs.get("methods", "{}")) for grid in (stored, wanted))
     unrecorded = dict.fromkeys(_CHANGES, False) | {"precision": stored.attrs["precision"]}
     has_runs = done.reshape(stored.sizes["variant"], -1).any(axis=-1)
-    renamed = kept_labels(stored, wanted) or {}
     for label in dict.fromkeys(stored["policy"].values[has_runs]):
-        old, new = before.get(label, unrecorded), now[renamed.get(label, label)]
-        yield from (
-            f"the runs of {label} {why}" for key, why in _CHANGES.items() if old[key] != new[key]
-        )
+        old, new = before.get(label, unrecorded), now[labels.get(label, label)]
+        for key in (key for key in _CHANGES if old[key] != new[key]):
+            yield f"(changed: {key}), as the runs of {label} {_CHANGES[key]}"

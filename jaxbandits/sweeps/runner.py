@@ -14,7 +14,7 @@ from ..engine.executor import Task, execute
 from ..engine.progress import Progress, reporting
 from ..engine.simulation import require_valid_runs, warn_of_blind_rounds
 from . import hosts
-from .additions import kept_cells, with_additions
+from .additions import kept_cells, kept_labels, with_additions
 from .dataset import grid_of
 from .folder import Folder, new_token
 from .journal import Journal
@@ -74,9 +74,10 @@ def _stored(plan: Plan, folder: Folder, wanted: xr.Dataset) -> xr.Dataset | None
     changed += ["tile_width"] * bool(width and (grid["tile_width"] != width).any())
     extended = "policies" in changed and "token" in before.attrs and folder.finished_runs()
     _refuse(folder, changed, f"; deleting {folder.work} leaves its finished part" * bool(extended))
-    if reason := next(unlike_runs(before, wanted, folder.done(before)), None):
+    labels = kept_labels(before, wanted) or {}
+    if reason := next(unlike_runs(before, wanted, folder.done(before), labels), None):
         raise ValueError(
-            f"{folder.path} cannot take new runs, as {reason}. The folder is untouched, and load "
+            f"{folder.path} cannot take new runs {reason}. The folder is untouched, and load "
             "still opens it; play the sweep again in another folder"
         )
     if grid is not before:

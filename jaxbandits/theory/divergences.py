@@ -13,10 +13,10 @@ from jaxtyping import Array, Float
 
 from ..arms.base import Arms, Support, require_arms
 from ..arms.moments import over_laws
-from ..arms.precision import precise
+from ..arms.precision import in_float64, precise
 from ..arms.quadrature import UNRESOLVED, Atoms
 from ..models.base import Model, Solution, require_model
-from ..models.nonparametric import Nonparametric
+from ..models.nonparametric import MomentBound, Nonparametric
 from ..models.one_parameter import noise_requirements
 from ..numerics import programs
 from ..numerics.backend import on_cpu
@@ -33,6 +33,7 @@ from ..parameters import (
 )
 
 _SHORTEST = 64
+_FAINTEST = 1e-12  # of the divergences for which float32's duals are trusted; they end near 1e-15
 _MOST_PADDING = 2**20  # entries; solving for more would take longer than compiling
 
 
@@ -40,7 +41,7 @@ _MOST_PADDING = 2**20  # entries; solving for more would take longer than compil
 def klinf(samples: Any, target: Any, model: Model, weights: Any = None) -> Float[Array, "*batch"]:
     """The least KL(samples, κ) over the laws κ in `model` whose mean is at least `target`.
 
-    If a solve fails, there is a warning; under `jit`, `vmap` or `grad` the value is NaN instead.
+    Where a solve fails the value is NaN, with a warning outside `jit`, `vmap` and `grad`.
 
     Args:
         samples: Rewards, [*batch, n]. An arm family stands for its exact laws, [*batch, K].
@@ -103,8 +104,15 @@ def of_instances(
             need.enforce()
         model.review(arms)
     found = over_laws(solve, arms, model)
-    if not is_traced(found) and np.isnan(found.value).any():
+    if is_traced(found):
+        return found
+    if np.isnan(value := np.asarray(found.value)).any():
         checked_query(name, arms, 0, _for_each_arm(model), None)  # it raises the cause
+    if isinstance(model, Nonparametric) and value.dtype == np.float32:
+        gaps = np.asarray(arms.gaps)
+        is_untied = np.count_nonzero(gaps == 0, axis=-1) == 1
+        if np.any((value * _FAINTEST > np.minimum(gaps.max(axis=-1), 1)) & is_untied):
+            return in_float64(over_laws, solve, arms, model)
     return found
 
 
@@ -119,13 +127,13 @@ def _lower_bound(arms: Arms, model: Model) -> Solution:
 
 
 def reported(found: Solution, name: str) -> Array:
-    """The value, with a warning if a solve failed, or NaN there if nothing can warn."""
-    if is_traced(found):
-        return found.value * jnp.where(found.converged, 1, jnp.nan)
-    if failures := np.count_nonzero(~np.asarray(found.converged)):
+    """The value, which is NaN where a solve failed. A concrete call warns of the reason."""
+    if not is_traced(found):
+        if not (failures := np.count_nonzero(~np.asarray(found.converged))):
+            return found.value
         message = f"{name}: {failures:,} solves did not converge; give the model more steps"
-        warnings.warn(message, RuntimeWarning, stacklevel=3)
-    return found.value
+        warnings.warn(message, RuntimeWarning, stacklevel=4)
+    return found.value * jnp.where(found.converged, 1, jnp.nan)
 
 
 class Query(eqx.Module):
@@ -205,9 +213,21 @@ def _solve(
         raise TypeError(
             f"{name}_solution needs models.Bounded or models.MomentBound, not {model!r}"
         )
-    if not (whole or isinstance(samples, Arms) or is_traced((query, model))):
-        query = _padded(query, math.prod(batch_shape((query, model))))
-    return _solve_all(name, query, model, whole)
+    is_plain = not (whole or isinstance(samples, Arms) or is_traced((query, model)))
+    padded = _padded(query, math.prod(batch_shape((query, model)))) if is_plain else query
+    found = _solve_all(name, padded, model, whole)
+    if name == "klinf" and isinstance(model, MomentBound) and _is_faint(found.value, query):
+        return in_float64(_solve_all, name, query, model, whole)
+    return found
+
+
+def _is_faint(divergence: Array, query: Query) -> bool:
+    """Whether float32 has found next to nothing, though the target is above the mean."""
+    if is_traced(divergence) or divergence.dtype != np.float32:
+        return False
+    values, weights = np.broadcast_arrays(query.values, query.weights)
+    is_above = np.asarray(query.argument) > np.average(values, -1, weights.astype(float))
+    return bool(np.any(is_above & (np.asarray(divergence) < _FAINTEST)))
 
 
 def _padded(query: Query, cells: int) -> Query:

@@ -47,8 +47,8 @@ def characteristic_time(arms: Arms, model: Model | None = None) -> Characteristi
 
     If the best arms tie, the time is infinite and they share the weight. One arm takes no time.
     Under `Bounded` and `MomentBound`, the time has first derivatives only, and those of the weights
-    are NaN; in float32, a time above 1e16 is given as infinite. If a solve fails, there is a
-    warning, or under a trace a NaN, and the weights are NaN.
+    are NaN; under a trace in float32, a time above 1e16 is given as infinite. If a solve fails,
+    the time and the weights are NaN, and a concrete call warns.
     """
     name, model = "characteristic_time", Bernoulli() if model is None else model
     found = of_instances(name, _solve_all, arms, model)

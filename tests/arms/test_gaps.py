@@ -123,7 +123,8 @@ class Quadratic(jb.Family):
 
     @property
     def means(self):
-        return jnp.sum((self.theta @ jnp.diag(jnp.array([1.0, 2, 3]))) ** 2, axis=-1)
+        matrix, rows = jnp.diag(jnp.array([1.0, 2, 3])), self.theta.reshape(-1, 3)
+        return jax.vmap(lambda row: jnp.sum((matrix @ row) ** 2))(rows).reshape(self.shape)
 
     def sample(self, stream):
         return stream.normal()

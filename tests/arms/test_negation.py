@@ -25,9 +25,8 @@ def test_instances_of_one_table_are_turned_alike():
     assert (small.means.tolist(), large.means.tolist()) == ([-0.25, -0.5], [-1, -2, -3])
 
 
-def test_a_harm_too_rare_for_float32_gets_a_warning():
-    with pytest.warns(UserWarning, match="float64"):
-        minimized([jb.Bernoulli([1e-7, 2e-7])])
+def test_a_harm_too_rare_for_float32_keeps_its_gap():
+    np.testing.assert_allclose(minimized([jb.Bernoulli([1e-7, 2e-7])])[0].gaps, [0, 1e-7], 1e-6)
 
 
 @pytest.mark.slow

@@ -40,10 +40,6 @@ def test_every_bayes_ucb_decision_is_that_of_plain_float64_code():
     np.testing.assert_allclose(chosen, index[:, :-1].max(axis=-1), rtol=1e-6)
 
 
-def test_bayes_ucb_warns_of_rewards_that_have_no_beta_posterior_and_clips_their_means():
-    arms = jb.ScaledBernoulli([1, 1, 1, 1], [2, -1, -2, -3])
-    with pytest.warns(
-        UserWarning, match=r"BayesUCB assumes rewards in \[0, 1\].*-3 to 2.*Rescaled"
-    ):
-        result = jb.simulate(jb.BayesUCB(), arms, horizon=1_500, runs=8, trace=True)
-    np.testing.assert_array_equal(result.pulls, [[1_497, 1, 1, 1]] * 8)
+def test_bayes_ucb_refuses_rewards_that_have_no_beta_posterior():
+    with pytest.raises(ValueError, match=r"BayesUCB needs rewards in \[0, 1\].*-3 to 2.*Rescaled"):
+        jb.simulate(jb.BayesUCB(), jb.ScaledBernoulli(1, [2, -3]), horizon=10)

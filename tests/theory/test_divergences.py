@@ -235,10 +235,19 @@ def test_plain_steps_reach_the_same_value():
     assert jb.klinf_upper(row["samples"], row["level"], model) == pytest.approx(row["upper"], 1e-4)
 
 
+@pytest.mark.slow
+def test_a_divergence_too_faint_for_float32():
+    """From a point at 0, mass w moves to target / w, and w (target / w)^(1 + ε) ≤ 1."""
+    target, model = 0.01, MomentBound(1, 0.1)
+    assert jb.klinf([0.0], target, model) == pytest.approx(target**11, 1e-3, abs=0)
+    bound = jb.lower_bound(jb.Empirical([[target], [0]]), model)
+    assert bound == pytest.approx(target**-10, 1e-3)
+
+
 def test_failure_is_never_silent():
     hasty, samples = Bounded(steps=1), np.array([0.1, 0.2, 0.9])
     with pytest.warns(RuntimeWarning, match="1 solves did not converge"):
-        jb.klinf(samples, 0.6, hasty)
+        assert np.isnan(jb.klinf(samples, 0.6, hasty))
     assert np.isnan(jax.jit(jb.klinf)(samples, 0.6, hasty))
 
 

@@ -33,7 +33,8 @@ def launch(body: Callable[..., None], lanes: int, outputs: Sequence[Any]) -> Cal
         lowering_semantics=plgpu.LoweringSemantics.Lane, unsafe_no_auto_barriers=True
     )
     grid = (math.ceil(lanes / THREADS),)
-    return plgpu.kernel(
+    make: Any = plgpu.kernel  # its signature is JAX 0.11's, and types are checked on an older JAX
+    return make(
         kernel, out_type=list(outputs), grid=grid, grid_names=("block",), compiler_params=settings
     )
 
