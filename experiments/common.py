@@ -1,8 +1,10 @@
 """What every study shares: its command line, its figure and its file of numbers."""
 
+import inspect
+import io
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +14,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from jaxbandits import plots
+from jaxbandits.files.ownership import Outputs
 from jaxbandits.plots import style
 
 DOTS_PER_INCH = 170
+_WRITER = "study"
 
 
 def panels(columns: int, rows: int = 1, **options: Any) -> tuple[Figure, Any]:
@@ -51,14 +55,18 @@ def slope(x: Any, y: Any) -> float:
 def save(out: Path, name: str, figure: Figure, numbers: dict[str, Any]) -> dict[str, Any]:
     """Write `name`.png and `name`.json, and return the numbers as plain Python values."""
     text = json.dumps(numbers, indent=1, default=lambda array: np.asarray(array).tolist())
-    out.mkdir(parents=True, exist_ok=True)
-    figure.savefig(out / f"{name}.png", dpi=DOTS_PER_INCH)
-    (out / f"{name}.json").write_text(text + "\n", encoding="utf-8")
+    figure.savefig(picture := io.BytesIO(), format="png", dpi=DOTS_PER_INCH)
+    files = {f"{name}.png": picture.getvalue(), f"{name}.json": f"{text}\n".encode()}
+    Outputs(out, _WRITER).write(files)
     return json.loads(text)
 
 
-def main(run: Callable[[Path, bool], Any]) -> None:
-    """Call `run(out, small)` from the command line. Its module's docstring is the help."""
+def main(run: Callable[[Path, bool], Any], studies: Sequence[str] = ()) -> None:
+    """Call `run(out, small)` from the command line. Its module's docstring is the help.
+
+    It writes the files of these `studies`, or by default of the one that its file is named after.
+    """
+    names = studies or [Path(inspect.getfile(run)).stem]
 
     @click.command(help=sys.modules[run.__module__].__doc__)
     @click.option(
@@ -70,10 +78,10 @@ def main(run: Callable[[Path, bool], Any]) -> None:
     )
     @click.option("--small", is_flag=True, help="Use fewer runs and rounds.")
     def command(out: Path, small: bool) -> None:
-        try:
-            out.mkdir(parents=True, exist_ok=True)  # fail before the work, not after it
-        except OSError as error:
-            raise click.ClickException(f"cannot create {out}: {error.strerror}") from None
+        try:  # before the work, and not after it
+            Outputs(out, _WRITER).require_free(x + end for x in names for end in (".png", ".json"))
+        except (OSError, ValueError) as error:
+            raise click.ClickException(f"cannot write to {out}: {error}") from None
         run(out, small)
         click.echo(f"Wrote to {out}")
 

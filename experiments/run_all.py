@@ -24,4 +24,4 @@ def run(out: Path, small: bool = False) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    common.main(run)
+    common.main(run, studies())

@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array, lax
 
 from ..numerics.backend import float64_on_host
+from ..numerics.estimates import numpy_for
 from ..numerics.streams import Stream, key_words
 from ..parameters import batch_shape, is_traced, map_cells, split_cells, widened
 from .base import Arms
@@ -17,7 +18,7 @@ from .gaps import exact_means
 from .moments import over_laws
 
 _DRAWS = 4096
-_MARGIN = 1.1  # nine standard errors of that many normal draws
+_LOG_ODDS = 20  # against normal samples that seem noisier than they are
 _AT_ONCE = 256  # instances, as each may take a quadrature
 
 
@@ -39,6 +40,13 @@ def spreads(arms: Arms, wanted: Any = True) -> Any:
             some = np.resize(some, 1 << (len(some) - 1).bit_length())  # few sizes to compile
             found[some] = over_laws(_spreads, eqx.combine(*split_cells(wide, batch, some)))
     return found.reshape(arms.shape)
+
+
+def least_spread(samples: Any) -> Any:
+    """The least plausible for [..., n] samples, by Laurent and Massart's (2000) bound on χ²."""
+    size = samples.shape[-1]
+    most = size + 2 * math.sqrt(size * _LOG_ODDS) + 2 * _LOG_ODDS
+    return numpy_for(samples).asarray(samples).std(axis=-1) * math.sqrt(size / most)
 
 
 def _in_trace(arms: Arms, wanted: Array) -> Array:
@@ -63,6 +71,6 @@ def _sampled(arms: Arms) -> Array:
 
     def of(arm: Array) -> Array:
         draw = jax.vmap(lambda position: sampler.draw(arm, Stream.of_arm(key, position, arm)))
-        return draw(jnp.arange(_DRAWS, dtype=jnp.uint32)).std() / _MARGIN
+        return least_spread(draw(jnp.arange(_DRAWS, dtype=jnp.uint32)))
 
     return lax.map(of, jnp.arange(arms.n_arms, dtype=jnp.int32))

@@ -10,7 +10,7 @@ from jax import Array
 
 from ..arms.base import Arms, Support
 from ..arms.quadrature import Atoms
-from ..arms.spread import spreads
+from ..arms.spread import least_spread, spreads
 from ..numerics import kl, samplers
 from ..numerics.backend import fence
 from ..numerics.estimates import numpy_for
@@ -201,7 +201,8 @@ class _Unstated(float):
 class Gaussian(OneParameter):
     """Normal rewards with a known `std`. The prior is (mean, pseudo-count).
 
-    With `std` left out, stopping rules and lower bounds refuse arms that are noisier than 1.
+    With `std` left out, stopping rules, lower bounds and confidence sequences refuse rewards that
+    are noisier than 1.
     """
 
     std: Parameter = parameter(POSITIVE, default=_Unstated(1), assumption=True)
@@ -237,16 +238,17 @@ class Gaussian(OneParameter):
         return NormalPosterior(prior[0] * prior[1] + summary.total.value, count, self.std)
 
 
-def noise_requirements(model: Any, arms: Arms) -> Iterator[Constraint]:
-    """For a result that holds only if the arms are no noisier than the model says."""
+def noise_requirements(model: Any, rewards: Any) -> Iterator[Constraint]:
+    """For a result that holds only if some arms, or samples, are no noisier than the model says."""
     if isinstance(model, Gaussian) and not model._is_stated:
-        xp = numpy_for((model, arms))
-        spread, std = xp.broadcast_arrays(spreads(arms).max(axis=-1), xp.asarray(model.std))
+        spread = spreads(rewards).max(-1) if isinstance(rewards, Arms) else least_spread(rewards)
+        xp = numpy_for((model, spread))
+        spread, std = xp.broadcast_arrays(spread, xp.asarray(model.std))
         yield Constraint(
             ~(spread > std * (1 + 1e-5)),
-            "models.Gaussian assumes a std of 1 unless one is given, but an arm's rewards have a "
-            "standard deviation of {}. State the noise, as in Gaussian(std={}).",
-            (spread, spread),
+            "models.Gaussian assumes a std of 1 unless one is given, but some rewards have a "
+            "standard deviation of {} or more. State their noise, as in Gaussian(std=...).",
+            (spread,),
         )
 
 

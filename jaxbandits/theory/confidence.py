@@ -10,6 +10,7 @@ from jaxtyping import Array, Float
 from ..arms.base import Arms
 from ..arms.quadrature import Atoms
 from ..models.base import Model, Solution, require_model
+from ..models.one_parameter import noise_requirements
 from ..numerics import programs
 from ..parameters import Constraint, Domain, as_floats, is_traced, is_valid
 from .divergences import Query, checked_query, in_tiles, reported
@@ -49,6 +50,8 @@ def confidence_sequence(
     message = f"{_NAME}: delta must be {_CHANCES}, not {{}}"
     Constraint(_CHANCES.contains(delta), message, (delta,)).enforce()
     query = checked_query(_NAME, samples, delta, model, None)
+    for need in noise_requirements(model, query.values):
+        need.enforce()
     counts = _counts(at, query.values.shape[-1])
     lower, upper = _intervals(query, model, jnp.asarray(counts, jnp.int32))
     return ConfidenceSequence(counts, reported(lower, _NAME), reported(upper, _NAME))
@@ -71,7 +74,8 @@ def _counts(at: Any, size: int) -> np.ndarray:
 @programs.jit
 def _intervals(query: Query, model: Model, counts: Array) -> tuple[Solution, Solution]:
     def sequence(query: Query, model: Model) -> tuple[Solution, Solution]:
-        valid = is_valid(model, query.conditions(_NAME, model)) & _CHANCES.contains(query.argument)
+        needs = *query.conditions(_NAME, model), *noise_requirements(model, query.values)
+        valid = is_valid(model, needs) & _CHANCES.contains(query.argument)
 
         def interval(count: Array) -> tuple[Solution, ...]:
             seen, n = jnp.arange(len(query.values), dtype=jnp.int32) < count, count.astype(float)

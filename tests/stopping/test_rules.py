@@ -145,6 +145,8 @@ def test_a_default_std_is_refused_on_noisier_arms():
             checked(models.Gaussian(), arms)
     with pytest.raises(ValueError, match="standard deviation of 5"):
         jb.lower_bound(noisy, models.Gaussian())
+    with pytest.raises(ValueError, match="assumes a std of 1"):
+        jb.confidence_sequence(np.tile([-5, 5], 20), models.Gaussian())
     assert checked(models.Gaussian(1), noisy).rule.model.std == 1
     assert checked(models.Gaussian(), Noisy([1, 1])).rule.model.std == 1
 
