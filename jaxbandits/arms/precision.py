@@ -4,47 +4,65 @@ import functools
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..numerics.backend import float64_on_host
+from ..numerics import backend
 from ..parameters import is_traced, widened
 from .base import Arms
-from .gaps import exact_gaps, exact_means, is_near_best
+from .gaps import can_widen, exact_gaps, exact_means
 
 _Arguments = ParamSpec("_Arguments")
 _Value = TypeVar("_Value")
 
 
-def is_blurred(arms: Arms, finest: float) -> bool:
-    """Whether float32 is in use, and would misjudge a tie, a gap or the room left below 1.
+def is_blurred(arms: Arms, error: float) -> bool:
+    """Whether float32 is in use, and would have this relative error in a gap of concrete arms.
 
-    A gap or such room counts if it is below the share `finest` of its mean.
+    The room left between a mean and 1 counts as a gap, since divergences are steep there.
     """
-    if jax.enable_x64.value or is_traced(means := exact_means(arms)):
+    if jax.enable_x64.value or is_traced(arms) or not can_widen(arms):
         return False
+    means, gaps = exact_means(arms), exact_gaps(arms)
     with jax.ensure_compile_time_eval():
-        gaps, rounded = exact_gaps(arms), np.asarray(arms.means)
-    fine = (gaps > 0) & (gaps < finest * abs(means))
-    near_one = (abs(1 - means) < finest) & (rounded != means)
-    return bool(np.any(fine | near_one | (is_near_best(rounded) != (gaps == 0))))
+        lost = abs(np.asarray(arms.means) - means)
+    resolution = np.maximum(lost, 1e-7 * abs(means))
+    return bool(np.any((gaps > 0) & (resolution > error * gaps) | (lost > error * abs(1 - means))))
 
 
 def in_float64(function: Callable[..., _Value], *arguments: Any, **named: Any) -> _Value:
-    """Call it on the host, with all the digits of its concrete arguments, and round the result."""
-    with float64_on_host():
-        found = jax.device_get(function(*widened(arguments), **widened(named)))
-    return jax.tree.map(jnp.asarray, found)
+    """Call it with all the digits of its arguments, on the host if it can, and round the result."""
+    if not is_traced((arguments, named)):
+        return jax.tree.map(jnp.asarray, as_float64(function, *arguments, **named))
+    backend.require_float64("this formula")
+    with jax.enable_x64(True):
+        arguments, named = _cast(widened((arguments, named)), jnp.float64)
+        return _cast(function(*arguments, **named), jnp.float32)
+
+
+def as_float64(function: Callable[..., _Value], *arguments: Any, **named: Any) -> _Value:
+    """The same for concrete arguments, with the result left in NumPy's float64."""
+    with backend.float64_on_host():
+        return jax.device_get(function(*widened(arguments), **widened(named)))
+
+
+def _cast(tree: Any, dtype: Any) -> Any:
+    return jax.tree.map(lambda x: x.astype(dtype) if eqx.is_inexact_array(x) else x, tree)
 
 
 def precise(function: Callable[_Arguments, _Value]) -> Callable[_Arguments, _Value]:
-    """Let a formula of concrete arms go to float64 where float32 would keep under four digits."""
+    """Let a formula of concrete arms go to float64 where float32 would keep under four digits.
+
+    Under a trace, which is less kind to a change of types, that is two digits.
+    """
 
     @functools.wraps(function)
     def call(*arguments: _Arguments.args, **named: _Arguments.kwargs) -> _Value:
         given = (*arguments, *named.values())
-        if not is_traced(given) and any(is_blurred(x, 1e-3) for x in given if isinstance(x, Arms)):
+        error = 1e-2 if is_traced(given) else 1e-4
+        if any(is_blurred(each, error) for each in given if isinstance(each, Arms)):
             return in_float64(function, *arguments, **named)
         return function(*arguments, **named)
 

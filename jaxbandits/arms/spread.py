@@ -32,13 +32,22 @@ def spreads(arms: Arms, wanted: Any = True) -> Any:
         return (means * (1 - means)) ** 0.5
     if is_traced((means, wanted)):
         return _in_trace(arms, jnp.broadcast_to(wanted, batch).ravel()).reshape(arms.shape)
+    try:
+        with float64_on_host():
+            return _concrete(widened(arms), wanted)
+    except TypeError:  # a user's sampler may mix types that 64-bit mode rejects
+        with jax.ensure_compile_time_eval():
+            return _concrete(arms, wanted)
+
+
+def _concrete(arms: Arms, wanted: Any) -> np.ndarray:
+    batch = batch_shape(arms)
     found = np.zeros((math.prod(batch), arms.n_arms))
-    with float64_on_host():
-        wide, instances = widened(arms), np.flatnonzero(np.broadcast_to(wanted, batch))
-        for first in range(0, len(instances), _AT_ONCE):
-            some = instances[first : first + _AT_ONCE]
-            some = np.resize(some, 1 << (len(some) - 1).bit_length())  # few sizes to compile
-            found[some] = over_laws(_spreads, eqx.combine(*split_cells(wide, batch, some)))
+    instances = np.flatnonzero(np.broadcast_to(wanted, batch))
+    for first in range(0, len(instances), _AT_ONCE):
+        some = instances[first : first + _AT_ONCE]
+        some = np.resize(some, 1 << (len(some) - 1).bit_length())  # few sizes to compile
+        found[some] = over_laws(_spreads, eqx.combine(*split_cells(arms, batch, some)))
     return found.reshape(arms.shape)
 
 
@@ -46,7 +55,8 @@ def least_spread(samples: Any) -> Any:
     """The least plausible for [..., n] samples, by Laurent and Massart's (2000) bound on χ²."""
     size = samples.shape[-1]
     most = size + 2 * math.sqrt(size * _LOG_ODDS) + 2 * _LOG_ODDS
-    return numpy_for(samples).asarray(samples).std(axis=-1) * math.sqrt(size / most)
+    samples = numpy_for(samples).asarray(samples)
+    return (samples - samples[..., :1]).std(axis=-1) * math.sqrt(size / most)  # 0 if all are equal
 
 
 def _in_trace(arms: Arms, wanted: Array) -> Array:

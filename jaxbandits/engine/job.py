@@ -4,13 +4,14 @@ import contextlib
 import dataclasses
 import functools
 import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from ..arms.base import Arms, Sampler, Support, require_arms
-from ..arms.gaps import exact_means
+from ..arms.gaps import can_widen, exact_means
 from ..models.one_parameter import noise_requirements
 from ..numerics import programs
 from ..numerics.streams import Words, key_words
@@ -37,6 +38,7 @@ from .survey import Survey, survey
 MAX_HORIZON = {"step": 2**31 - 1, "leap": 10**12}
 MAX_RESULT_BYTES = 16 * 2**30
 ENGINES = ("auto", "xla", "kernel")
+_WIDENED = "float32 cannot serve these arms, so they are played in JAX's 64-bit mode"
 
 
 class Lanes(NamedTuple):
@@ -90,7 +92,7 @@ class Job:
     ) -> "Job":
         require_pair(policy, arms)
         horizon, runs = as_horizon(horizon, method), as_count(runs, "runs")
-        policy.prepare(arms.n_arms, horizon)  # which may refuse
+        policy.prepared_for(arms.n_arms, horizon)  # which may refuse
         if engine not in ENGINES:
             raise ValueError(f'engine must be "auto", "xla" or "kernel", not {engine!r}')
         if method == "leap" and not arms.are_coins:
@@ -106,6 +108,11 @@ class Job:
         observer, key = Outcomes.checked(observe, trace), key_words(key)
         how = method, engine, feedback, stop
         job = Job(policy, arms, horizon, runs, key, rounds, observer, instances, *how)
+        if job.is_widened:
+            if not can_widen(arms):
+                raise ValueError(f"{_WIDENED}, in which {type(arms).__name__} has other means")
+            with job.precision():
+                require_pair(*widened((policy, arms)))
         if method == "leap" and job.is_traced:
             raise ValueError('method="leap" needs 64-bit types, so call it outside jit and vmap')
         if engine == "kernel" and job.is_traced:
@@ -122,9 +129,12 @@ class Job:
 
     def review(self) -> None:
         """Warn of concrete arms that break the policy's assumptions."""
-        self.policy.review(self.arms)
-        if self.rule is not None:
-            self.rule.review(self.arms)
+        given = self.policy, self.arms, self.rule
+        policy, arms, rule = widened(given) if self.is_widened else given
+        with self.precision() if self.is_widened else contextlib.nullcontext():
+            policy.review(arms)
+            if rule is not None:
+                rule.review(arms)
 
     @functools.cached_property
     def is_float64(self) -> bool:
@@ -134,10 +144,15 @@ class Job:
         """
         if self.x64 or is_traced((self.policy, self.arms)):
             return self.x64
-        if self.method == "leap" and self.feedback is None:
+        if self.method == "leap" and self.feedback is None and not self.reads_estimates:
             return False
         with jax.ensure_compile_time_eval():
             return needs_float64(self.policy, self.arms, self.horizon, self.reads_estimates)
+
+    @property
+    def is_widened(self) -> bool:
+        """Whether it is in float64 though the caller is not."""
+        return self.is_float64 and not self.x64
 
     @property
     def reads_estimates(self) -> bool:
@@ -172,9 +187,19 @@ class Job:
         """The rounds at which the observer reports."""
         return np.arange(1, self.horizon + 1) if self.observer.traces else self.save_at
 
-    def precision(self) -> contextlib.AbstractContextManager[Any]:
+    @contextlib.contextmanager
+    def precision(self) -> Iterator[None]:
         """The context in which it is traced and played."""
-        return jax.enable_x64(self.needs_x64)
+        try:
+            with jax.enable_x64(self.needs_x64):
+                yield
+        except (TypeError, jax.errors.JaxRuntimeError) as error:
+            if self.is_widened and _WIDENED not in str(getattr(error, "__notes__", "")):
+                error.add_note(
+                    f"Note: {_WIDENED}. Arrays in your classes then need the types float and int, "
+                    "and a callback that returns floats needs JAX_ENABLE_X64=1."
+                )
+            raise
 
     @property
     def rounds(self) -> Any:
@@ -191,7 +216,7 @@ class Job:
     @functools.cached_property
     def _surveyed(self) -> tuple[Setting, Survey]:
         referee = self.rule and Referee(self.rule, np.asarray(self.enforces), self.leaves_unread)
-        prepared = self.policy.prepare(self.arms.n_arms, self.horizon)
+        prepared = self.policy.prepared_for(self.arms.n_arms, self.horizon)
         inputs = prepared, self.arms, self.observer, referee, self.feedback, self.arms.gaps
         policy, arms, observer, referee, feedback, gaps = (
             widened(inputs) if self.needs_x64 else inputs

@@ -116,7 +116,7 @@ def perform(job: Job, progress: Progress = ignore) -> Result:
         if final.has_blind_rounds:
             warn_of_blind_rounds(name)
         regret, reward = saved[:2]
-        if job.is_float64 == job.x64:  # or else JAX would round them to float32
+        if not job.is_widened:  # or else JAX would round them to float32
             with backend.on_host():  # as an accelerator's memory may be too small for them
                 regret, reward, unconverged, trace = jax.device_put(
                     (*saved[:2], unconverged, trace)

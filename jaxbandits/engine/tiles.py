@@ -74,7 +74,7 @@ def choose_tiling(
     platform = platform or devices[0].platform
     if job.method == "leap":
         backend.require_float64('method="leap"', platform)
-    elif job.is_float64 and not job.x64:
+    elif job.is_widened:
         backend.require_float64("telling these arms' rewards apart", platform)
     on_cpu, several = platform == "cpu", len(job.save_at) > 1 or job.observer.traces
     slots = (1024 if job.observer.traces else 128) if on_cpu else 32 if several else 2

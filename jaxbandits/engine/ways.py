@@ -40,7 +40,9 @@ def stepping(
     )
 
 
-def leaping(policy: Policy, means: Any, horizon: int, feedback: Feedback | None, x64: bool) -> Way:
+def leaping(
+    policy: Policy, means: Any, horizon: int, feedback: Feedback | None, is_float64: bool
+) -> Way:
     if feedback is None:
         return Leaps(means)
     policy.require_late_feedback()
@@ -56,7 +58,7 @@ def leaping(policy: Policy, means: Any, horizon: int, feedback: Feedback | None,
             f'method="leap" would take {batches:,} batches and hold {within:,} at once; the limits '
             f"are {_MAX_BATCHES:,}, and {MAX_PENDING // 2:,} over the number of arms"
         )
-    return Batches(refreshes, _above(within + 2), horizon <= 2**24 and not x64, means)
+    return Batches(refreshes, _above(within + 2), horizon <= 2**24 and not is_float64, means)
 
 
 def _above(count: int) -> int:

@@ -116,7 +116,7 @@ def sample(
     arguments = paths, width, progress, asked
     if job.x64 or job.is_traced:
         return _sample(job, *arguments)
-    if not (job.is_float64 or is_blurred(job.arms, 1e-5)):
+    if not (job.is_float64 or is_blurred(job.arms, 1e-2)):
         result, samples = _sample(job, *arguments)
         if not any(_has_overflowed(each, len(job.shape)) for each in samples.values()):
             return result, samples

@@ -74,7 +74,7 @@ def exact_regret(
     """
     require_pair(policy, arms)
     rounds = as_horizon(horizon)
-    policy = policy.prepare(arms.n_arms, rounds)
+    policy = policy.prepared_for(arms.n_arms, rounds)
     regret = _exact(policy, arms, rounds, _method(policy, arms, rounds), as_width(smoothing))
     if not is_traced(regret) and np.isnan(regret).any():
         raise ValueError(

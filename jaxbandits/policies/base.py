@@ -93,7 +93,7 @@ class Policy(Parametrised):
     def review(self, arms: Arms) -> None:
         """Warn of concrete arms that break an assumption, but on which the policy can still run."""
 
-    def prepare(self, n_arms: int, horizon: int) -> Self:
+    def prepared_for(self, n_arms: int, horizon: int) -> Self:
         """The policy with its plan worked out on the host, or a refusal if it can have none."""
         return self
 
@@ -237,6 +237,16 @@ class State(NamedTuple):
         return Round(self.chosen, self.horizon, Stream(self.key, self.chosen).split()[0])
 
 
+def _with_counts_like(before: Memory, after: Memory) -> Memory:
+    """In 64-bit mode, `jnp.argmax` and its kin would widen a memory that began as int32."""
+
+    def kept(old: Any, new: Any) -> Any:
+        are_counts = all(jnp.issubdtype(jnp.result_type(x), jnp.integer) for x in (old, new))
+        return jnp.asarray(new).astype(jnp.result_type(old)) if are_counts else new
+
+    return jax.tree.map(kept, before, after) if jax.enable_x64.value else after
+
+
 class Learner(Policy):
     """A policy that keeps recording a reward and choosing an arm apart.
 
@@ -276,7 +286,7 @@ class Learner(Policy):
     def init(self, key: Array, n_arms: int, horizon: int) -> tuple[Any, Array]:
         if batch_shape(self):
             raise ValueError(f"init plays one run, so vmap it over this grid of policies: {self!r}")
-        prepared = self if is_traced(horizon) else self.prepare(n_arms, horizon)
+        prepared = self if is_traced(horizon) else self.prepared_for(n_arms, horizon)
         return self.choose(State.first(key_words(key), n_arms, horizon, prepared.start(n_arms)))
 
     def step(self, state: State, reward: Array) -> tuple[Any, Array]:
@@ -287,7 +297,7 @@ class Learner(Policy):
         self._check_record(state.n_arms, arm, reward)
         arm, reward = jnp.asarray(arm, jnp.int32), jnp.asarray(reward, float)
         stream = Stream(state.key, state.recorded).split()[1]
-        memory = self.update(state.memory, arm, reward, stream)
+        memory = _with_counts_like(state.memory, self.update(state.memory, arm, reward, stream))
         recorded = state.recorded + 1
         chosen = jnp.maximum(state.chosen, recorded)
         return state._replace(memory=memory, chosen=chosen, recorded=recorded)
@@ -315,6 +325,7 @@ class Learner(Policy):
             memory, arm = self.select(state.memory, state.round)
             arm = jnp.asarray(arm).astype(jnp.int32)
             owed = self.stretch(memory, arm) - 1 if self.commits else state.owed
+            memory = _with_counts_like(state.memory, memory)
             return state._replace(memory=memory, arm=arm, owed=owed)
 
         def again() -> State:

@@ -88,7 +88,7 @@ class ExploreThenCommit(Chooser):
         scale = xp.where((gap > 0) & (std > 0), 2 * std / gap, xp.nan) ** 2
         return cls(xp.maximum(1, xp.ceil(scale * xp.log(as_count(horizon, "horizon") / scale))))
 
-    def prepare(self, n_arms: int, horizon: int) -> Self:
+    def prepared_for(self, n_arms: int, horizon: int) -> Self:
         """Float32 would round the default length to one pass more or less at some horizons."""
         if self.pulls_per_arm is not None:
             return self

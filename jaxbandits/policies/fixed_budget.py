@@ -75,7 +75,7 @@ class Phased(Chooser):
     def survivors(self, state: State, /) -> Array:
         return self.select(state.memory, state.round)[0].active
 
-    def prepare(self, n_arms: int, horizon: int) -> Self:
+    def prepared_for(self, n_arms: int, horizon: int) -> Self:
         if n_arms > 1 and horizon < (least := self.least_horizon(n_arms)):
             raise ValueError(
                 f"{type(self).__name__} needs a horizon of at least {least:,} for its phases on "

@@ -19,8 +19,8 @@ class FirstArms(Wrapper):
 
     count: Parameter = parameter(Domain(1, whole=True))
 
-    def prepare(self, n_arms: int, horizon: int) -> Self:
-        return super().prepare(as_given(self.count), horizon)
+    def prepared_for(self, n_arms: int, horizon: int) -> Self:
+        return super().prepared_for(as_given(self.count), horizon)
 
     def select(self, memory: Memory, now: Round) -> tuple[Memory, Array]:
         count = jnp.asarray(self.count).astype(jnp.int32)

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from ..arms.base import Arms, least_into
 from ..arms.gaps import exact_gaps, exact_means
 from ..arms.spread import spreads
@@ -11,19 +9,22 @@ from ..numerics.estimates import numpy_for
 from ..parameters import batch_shape, is_traced
 from .base import Policy
 
-_FINEST_ERROR = 1e-6  # of an estimated mean, as a share of it: about ten floats
+_FINEST_ERROR = 3e-7  # of an estimated mean, as a share of it; rounding adds 1% to its variance
 _LARGEST = 1e15  # squares of rewards beyond it, or below its inverse, soon leave float32's range
 
 
 def needs_float64(policy: Policy, arms: Arms, horizon: int, estimates: bool = False) -> bool:
     """Whether some cell of a concrete grid does."""
-    size = abs(exact_means(arms))
-    if is_traced(size):
+    if is_traced(means := exact_means(arms)):
         return False
-    size = np.maximum(size, np.nan_to_num(spreads(arms), posinf=0)) if estimates else size
-    top = size.max(axis=-1)
-    out_of_range = (top > _LARGEST) | ((top > 0) & (top < 1 / _LARGEST))
-    return bool(out_of_range.any() or is_too_fine(policy, arms, horizon, estimates).any())
+    return bool(
+        _is_out_of_range(means).any() or is_too_fine(policy, arms, horizon, estimates).any()
+    )
+
+
+def _is_out_of_range(sizes: Any) -> Any:
+    top = abs(sizes).max(axis=-1)
+    return (top > _LARGEST) | ((top > 0) & (top < 1 / _LARGEST))
 
 
 def is_too_fine(policy: Policy, arms: Arms, horizon: int, estimates: bool = False) -> Any:
@@ -39,9 +40,13 @@ def is_too_fine(policy: Policy, arms: Arms, horizon: int, estimates: bool = Fals
     close = (gaps < finest) & ~leader
     wanted = ~least_into(~close.any(axis=-1), batch_shape(arms)) | estimates
     spread = spreads(arms, wanted)
+    spread = xp.where(spread < 1e-14 * abs(means), 0, spread)  # the rounding of a constant
     noise = xp.hypot(spread, xp.where(leader, spread, 0).sum(axis=-1, keepdims=True))
     # Tied arms have no order to lose, unless single rewards are as fine.
     tied = (noise > 0) & (noise < finest)
     lost = close & xp.where(gaps > 0, ~(noise / horizon**0.5 >= finest), tied)
+    if not estimates:
+        return lost.any(axis=-1)
     unresolved = (spread > 0) & (spread / horizon**0.5 < _FINEST_ERROR * abs(means))
-    return (lost | (unresolved & estimates)).any(axis=-1)
+    sizes = xp.maximum(abs(means), xp.nan_to_num(spread, posinf=0))
+    return (lost | unresolved).any(axis=-1) | _is_out_of_range(sizes)

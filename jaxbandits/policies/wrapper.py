@@ -122,8 +122,8 @@ class Wrapper(Learner):
         elif self._units:
             self.policy.review(Standardised(arms, *self._units))
 
-    def prepare(self, n_arms: int, horizon: int) -> Self:
-        inner = self.policy.prepare(n_arms, horizon)
+    def prepared_for(self, n_arms: int, horizon: int) -> Self:
+        inner = self.policy.prepared_for(n_arms, horizon)
         return self if inner is self.policy else replaced(self, policy=inner)
 
     def finest_gaps(self, means: Any, horizon: int) -> Any:

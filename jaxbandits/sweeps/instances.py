@@ -16,6 +16,8 @@ from ..arms.concatenation import concatenate
 from ..arms.discrete import Bernoulli
 from ..arms.empirical import Empirical
 from ..arms.family import Family
+from ..arms.precision import as_float64
+from ..arms.spread import spreads
 from ..files.groups import InstanceGroup
 from ..files.names import Names
 from ..files.tables import read_instances
@@ -41,6 +43,7 @@ from .settings import SettingError, Settings, at, check_keys
 
 _DATA_KEYS = tuple(inspect.signature(read_instances).parameters)[1:]
 _SWITCHES = ("wide", "no_totals", "exact_names", "minimize")
+_NARROWEST = 1e-4  # of a prior's spread over its values, at which float32 keeps three digits of it
 _PRIOR_INSTANCE = np.uint32(2**32 - 1)  # no instance has this number, so no reward shares its key
 
 
@@ -241,7 +244,7 @@ class _Family:
                 laws = law(**{k: _stretched(v, shape) for k, v in prior.build(choice).items()})
             counter = word(_PRIOR_INSTANCE), word(np.uint32(zlib.crc32(place.encode())))
             key = threefry(key_words(self.seed), counter)
-            return _draw(laws, key, word(choice[INSTANCE].astype(np.uint32)))
+            return _finely_drawn(laws, key, word(choice[INSTANCE].astype(np.uint32)))
 
         return Term((*prior.axes, _numbered(count, f"{self.place}.instances")), build)
 
@@ -257,6 +260,17 @@ def _stretched(value: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     if value.shape[-1:] not in ((), (1,), shape[1:]):
         raise ValueError(f"expected one number, or one for each of the {shape[1]} arms")
     return np.broadcast_to(value, shape)
+
+
+def _finely_drawn(laws: Family, key: Words, instances: jax.Array) -> Any:
+    """A prior that is too narrow for float32 at its place is drawn from in float64."""
+    drawn = np.asarray(_draw(laws, key, instances))
+    size = _NARROWEST * abs(drawn)
+    doubtful = np.ptp(drawn, axis=-1) < 100 * size.max(axis=-1)
+    spread = spreads(laws, doubtful)
+    if drawn.dtype != np.float32 or not np.any(narrow := (spread > 0) & (spread < size)):
+        return drawn
+    return np.where(narrow, as_float64(_draw, laws, key, instances), drawn)
 
 
 @programs.jit

@@ -11,9 +11,18 @@ import numpy as np
 from jax import Array
 
 from ..arms.base import Arms, require_arms
-from ..arms.precision import precise
+from ..arms.precision import in_float64, precise
 from ..numerics import programs
-from ..parameters import Constraint, Domain, as_floats, check, is_traced, is_valid, map_cells
+from ..parameters import (
+    Constraint,
+    Domain,
+    as_floats,
+    check,
+    in_trace,
+    is_traced,
+    is_valid,
+    map_cells,
+)
 
 COUNT = Domain(1, whole=True)
 
@@ -29,7 +38,6 @@ def statement(
     def decorate(function: Callable[_Arguments, _Value]) -> Callable[_Arguments, _Value]:
         signature, compiled = inspect.signature(function), programs.jit(function)
 
-        @precise
         @functools.wraps(function)
         def checked(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Value:
             bound = signature.bind(*args, **kwargs)
@@ -44,7 +52,14 @@ def statement(
                     function(*bound.args, **bound.kwargs)  # uncompiled, it raises the cause
             return value
 
-        return checked
+        @functools.wraps(function)
+        def of_numbers(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Value:
+            """These formulas are small, and may take the difference of two close numbers."""
+            if jax.enable_x64.value or in_trace((args, kwargs)):
+                return checked(*args, **kwargs)
+            return in_float64(checked, *args, **kwargs)
+
+        return precise(checked) if "arms" in signature.parameters else of_numbers
 
     return decorate
 

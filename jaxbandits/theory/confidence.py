@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from ..arms.base import Arms
+from ..arms.precision import as_float64
 from ..arms.quadrature import Atoms
 from ..models.base import Model, Solution, require_model
 from ..models.one_parameter import noise_requirements
@@ -53,7 +54,9 @@ def confidence_sequence(
     for need in noise_requirements(model, query.values):
         need.enforce()
     counts = _counts(at, query.values.shape[-1])
-    lower, upper = _intervals(query, model, jnp.asarray(counts, jnp.int32))
+    inputs = query, model, jnp.asarray(counts, jnp.int32)
+    is_blurred = not is_traced((query, model)) and query.is_blurred(_NAME)
+    lower, upper = as_float64(_intervals, *inputs) if is_blurred else _intervals(*inputs)
     return ConfidenceSequence(counts, reported(lower, _NAME), reported(upper, _NAME))
 
 

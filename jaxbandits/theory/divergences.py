@@ -13,7 +13,7 @@ from jaxtyping import Array, Float
 
 from ..arms.base import Arms, Support, require_arms
 from ..arms.moments import over_laws
-from ..arms.precision import in_float64, precise
+from ..arms.precision import as_float64, in_float64, precise
 from ..arms.quadrature import UNRESOLVED, Atoms
 from ..models.base import Model, Solution, require_model
 from ..models.nonparametric import MomentBound, Nonparametric
@@ -25,6 +25,7 @@ from ..numerics.duals import FIRST_ORDER_ONLY
 from ..parameters import (
     Constraint,
     as_floats,
+    as_given,
     batch_shape,
     is_traced,
     is_valid,
@@ -105,6 +106,8 @@ def of_instances(
         model.review(arms)
     found = over_laws(solve, arms, model)
     if is_traced(found):
+        for need in noise_requirements(model, arms):
+            found = found._replace(value=found.value * jnp.where(need.holds, 1, jnp.nan))
         return found
     if np.isnan(value := np.asarray(found.value)).any():
         checked_query(name, arms, 0, _for_each_arm(model), None)  # it raises the cause
@@ -143,6 +146,21 @@ class Query(eqx.Module):
     weights: Array = parameter(ndim=1)
     argument: Array = parameter()
     support: Support | None = parameter(default=None)
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the standard deviation of concrete samples, from all their digits."""
+        values, weights = np.broadcast_arrays(as_given(self.values), as_given(self.weights))
+        mean = np.average(values, -1, weights := weights.astype(float))
+        return mean, np.sqrt(np.average((values - mean[..., None]) ** 2, -1, weights))
+
+    def is_blurred(self, name: str) -> bool:
+        """Whether it is in float32, which would blur the mean's error or its way to a target."""
+        if self.values.dtype != np.float32:
+            return False
+        mean, spread = self.moments()
+        scales = [spread / math.sqrt(self.values.shape[-1])]
+        scales += [abs(as_given(self.argument) - mean)] * (name == "klinf")
+        return any(np.any((x > 1e-12 * abs(mean)) & (x < 1e-4 * abs(mean))) for x in scales)
 
     def conditions(self, name: str, model: Model) -> Iterator[Constraint]:
         xp: Any = jnp if is_traced(self) else np
@@ -213,10 +231,14 @@ def _solve(
         raise TypeError(
             f"{name}_solution needs models.Bounded or models.MomentBound, not {model!r}"
         )
-    is_plain = not (whole or isinstance(samples, Arms) or is_traced((query, model)))
-    padded = _padded(query, math.prod(batch_shape((query, model)))) if is_plain else query
-    found = _solve_all(name, padded, model, whole)
-    if name == "klinf" and isinstance(model, MomentBound) and _is_faint(found.value, query):
+    is_concrete = not is_traced((query, model))
+    if is_concrete and not isinstance(samples, Arms):
+        if query.is_blurred(name):
+            return as_float64(_solve_all, name, query, model, whole)
+        query = query if whole else _padded(query, math.prod(batch_shape((query, model))))
+    found = _solve_all(name, query, model, whole)
+    may_be_faint = is_concrete and name == "klinf" and isinstance(model, MomentBound)
+    if may_be_faint and _is_faint(found.value, query):
         return in_float64(_solve_all, name, query, model, whole)
     return found
 
@@ -225,8 +247,7 @@ def _is_faint(divergence: Array, query: Query) -> bool:
     """Whether float32 has found next to nothing, though the target is above the mean."""
     if is_traced(divergence) or divergence.dtype != np.float32:
         return False
-    values, weights = np.broadcast_arrays(query.values, query.weights)
-    is_above = np.asarray(query.argument) > np.average(values, -1, weights.astype(float))
+    is_above = as_given(query.argument) > query.moments()[0]
     return bool(np.any(is_above & (np.asarray(divergence) < _FAINTEST)))
 
 

@@ -15,6 +15,7 @@ from ..arms.moments import moment
 from ..arms.precision import precise
 from ..models.base import Model, require_model
 from ..models.nonparametric import MomentBound
+from ..models.one_parameter import noise_requirements
 from ..numerics import kl
 from ..parameters import PROBABILITY, Parameter
 from ..policies.explore_first import ExploreThenCommit
@@ -194,6 +195,8 @@ def _log_horizon(arms: Arms, horizon: Parameter, model: Model, name: str) -> Arr
     """log T, for valid arms. A broken moment bound, of which `klinf` is tolerant, is refused."""
     require_model(model, name)
     log_t = jnp.log(inside(COUNT, horizon, f"{name}: horizon")) + 0 * gaps_of(arms).sum(axis=-1)
+    for need in noise_requirements(model, arms):
+        log_t = assume(log_t, need.holds, need.message, *need.values)
     if not isinstance(model, MomentBound):
         return log_t
     largest = moment(arms, 1 + model.epsilon).max(axis=-1)
