@@ -105,7 +105,7 @@ def _rounding(arms: Arms, means: Any, gaps: Any) -> Any:
         nudged = [x + step * abs(x) if n == place else x for n, x in enumerate(leaves)]
         return (xp.asarray(jax.tree.unflatten(structure, nudged).means) - means) / step
 
-    error, slopes, coarsest = 0, 0, 0.0
+    error, slopes, coarsest = 0, 0, _rounding_of_constants(arms) if eps < 1e-10 else 0.0
     for place, (leaf, spec) in enumerate(zip(leaves, leaf_specs(arms), strict=True)):
         if not eqx.is_inexact_array(leaf) or spec.domain.whole:
             continue
@@ -122,6 +122,13 @@ def _rounding(arms: Arms, means: Any, gaps: Any) -> Any:
     # A mean that is one of the parameters has no arithmetic to round.
     error_of_each = (_ARITHMETIC + coarsest) * terms + eps / 2 * xp.maximum(slopes - abs(means), 0)
     return error + error_of_each + at_best(error_of_each)
+
+
+def _rounding_of_constants(arms: Arms) -> float:
+    """A user's formula may read float32 arrays that are no parameters."""
+    constants = jax.make_jaxpr(lambda: arms.means)().consts if has_users_code(arms) else ()
+    is_single = any(getattr(each, "dtype", None) == np.float32 for each in constants)
+    return float(np.finfo(np.float32).eps) / 2 * is_single
 
 
 def _cancelled(arms: Arms, xp: Any) -> Any:

@@ -11,7 +11,7 @@ from ..numerics.backend import fence
 from ..numerics.selection import only_at, pick
 from ..numerics.streams import Stream, Words, as_key, threefry, word
 from ..numerics.tally import Sum, Tally
-from ..policies.base import Policy, State
+from ..policies.base import Policy, State, with_counts_like
 from .run import Play, Run, Setting, Way
 
 _OWNERS = ("policy", "delays", "rule")
@@ -74,7 +74,8 @@ class Rounds(Way):
             run = run._replace(watch=referee.check(referee.hear(run.watch, *play), t + 1))
         if setting.policy.steps_as_learner:
             return run._replace(state=setting.policy.record(state, *play))
-        state, following = setting.policy.step(state, play.reward)
+        after, following = setting.policy.step(state, play.reward)
+        state = with_counts_like(state, after)
         return run._replace(state=(state, _as_arm(setting.policy, following)))
 
     def show(self, setting: Setting, run: Run, stop: Array, saving: Array) -> tuple[Run, Run]:

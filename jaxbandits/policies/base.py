@@ -237,7 +237,7 @@ class State(NamedTuple):
         return Round(self.chosen, self.horizon, Stream(self.key, self.chosen).split()[0])
 
 
-def _with_counts_like(before: Memory, after: Memory) -> Memory:
+def with_counts_like(before: Memory, after: Memory) -> Memory:
     """In 64-bit mode, `jnp.argmax` and its kin would widen a memory that began as int32."""
 
     def kept(old: Any, new: Any) -> Any:
@@ -297,7 +297,7 @@ class Learner(Policy):
         self._check_record(state.n_arms, arm, reward)
         arm, reward = jnp.asarray(arm, jnp.int32), jnp.asarray(reward, float)
         stream = Stream(state.key, state.recorded).split()[1]
-        memory = _with_counts_like(state.memory, self.update(state.memory, arm, reward, stream))
+        memory = with_counts_like(state.memory, self.update(state.memory, arm, reward, stream))
         recorded = state.recorded + 1
         chosen = jnp.maximum(state.chosen, recorded)
         return state._replace(memory=memory, chosen=chosen, recorded=recorded)
@@ -307,7 +307,7 @@ class Learner(Policy):
         if jnp.ndim(arm) or jnp.size(reward) != 1:
             shapes = f"shapes {jnp.shape(arm)} and {jnp.shape(reward)}"
             raise ValueError(f"{owner} takes one arm and one reward, not {shapes}")
-        if not is_traced(arm) and as_count(arm, f"{owner}: arm", 0) >= n_arms:
+        if not is_traced(arm) and as_count(1 * np.asarray(arm), f"{owner}: arm", 0) >= n_arms:
             raise ValueError(f"{owner}: arm must be from 0 to {n_arms - 1}, not {arm}")
         if is_traced(reward):
             return
@@ -325,7 +325,7 @@ class Learner(Policy):
             memory, arm = self.select(state.memory, state.round)
             arm = jnp.asarray(arm).astype(jnp.int32)
             owed = self.stretch(memory, arm) - 1 if self.commits else state.owed
-            memory = _with_counts_like(state.memory, memory)
+            memory = with_counts_like(state.memory, memory)
             return state._replace(memory=memory, arm=arm, owed=owed)
 
         def again() -> State:

@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from ..arms.base import Arms, Support, require_arms
+from ..arms.gaps import exact_means
 from ..arms.moments import over_laws
 from ..arms.precision import as_float64, in_float64, precise
 from ..arms.quadrature import UNRESOLVED, Atoms
@@ -225,14 +226,17 @@ def _solve(
     name: str, samples: Any, argument: Any, model: Model, weights: Any, whole: bool = False
 ) -> Solution:
     require_model(model, name)
-    model = _for_each_arm(model) if isinstance(samples, Arms) else model
+    unbatched, model = model, _for_each_arm(model) if isinstance(samples, Arms) else model
     query = checked_query(name, samples, argument, model, weights)
     if whole and not isinstance(model, Nonparametric):
         raise TypeError(
             f"{name}_solution needs models.Bounded or models.MomentBound, not {model!r}"
         )
     is_concrete = not is_traced((query, model))
-    if is_concrete and not isinstance(samples, Arms):
+    if is_concrete and isinstance(samples, Arms):
+        if name == "klinf" and _is_near(query.argument, given := as_given(argument), samples):
+            return as_float64(_solve, name, samples, given, unbatched, weights, whole)
+    elif is_concrete:
         if query.is_blurred(name):
             return as_float64(_solve_all, name, query, model, whole)
         query = query if whole else _padded(query, math.prod(batch_shape((query, model))))
@@ -241,6 +245,13 @@ def _solve(
     if may_be_faint and _is_faint(found.value, query):
         return in_float64(_solve_all, name, query, model, whole)
     return found
+
+
+def _is_near(rounded: Array, target: Any, arms: Arms) -> bool:
+    """Whether float32 would lose digits of a target that is close to an arm's mean."""
+    target, means = np.asarray(target), exact_means(arms)
+    is_close = (abs(target - means) < 1e-4 * abs(means)) & (target != means)
+    return rounded.dtype == np.float32 != target.dtype and bool(is_close.any())
 
 
 def _is_faint(divergence: Array, query: Query) -> bool:

@@ -72,6 +72,7 @@ def test_samples_and_priors_at_a_far_offset():
     near, far = (jb.confidence_sequence(x + samples, model, at=[2000]) for x in (0, 1e6))
     np.testing.assert_allclose(far.lower - 1e6, near.lower, 1e-4)
     assert jb.klinf([1e6 + 0.01, 1e6 + 0.03], 1e6 + 0.04, model) == pytest.approx(0.02, 1e-5)
+    assert jb.klinf(FAR, 1e6 + 0.04, model).tolist() == pytest.approx([0.005, 0.08], 1e-5)
 
     def means(offset):
         prior = {"prior": "Gaussian", "mean": offset, "std": 0.03}
@@ -109,6 +110,15 @@ class Featured(jb.Family):
         return jax.lax.select(stream.uniform() < 1, self.means, jnp.float32(0))
 
 
+SHARES = jnp.array([0.9, 0.3])
+
+
+class Shares(jb.Gaussian):
+    @property
+    def means(self):
+        return self.mean * SHARES
+
+
 class Counter(jb.Learner):
     def start(self, n_arms):
         return jnp.int32(0)
@@ -121,6 +131,7 @@ class Counter(jb.Learner):
 
 
 def test_users_classes_that_were_written_for_32_bits():
+    assert not Shares([1, 3]).gaps.any()
     arms = Featured([1, 2, 2])
     np.testing.assert_allclose(arms.gaps, arms.means.max() - arms.means, 1e-6)
     assert not Job.checked(jb.UCB(), arms, horizon=9, stop=jb.stopping.ZTest()).is_float64
