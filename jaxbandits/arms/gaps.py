@@ -58,9 +58,10 @@ def exact_gaps(arms: Arms, least: bool = False) -> Any:
     if is_traced(arms) or not can_widen(arms) or is_traced(means := _wide_means(arms)):
         return _concretely(arms, lambda: _narrow_gaps(arms, least))
     gaps = abs(means - (np.min if least else np.max)(means, axis=-1, keepdims=True))
-    numbers = [means, *map(as_given, filter(is_concrete_float, jax.tree.leaves(arms)))]
-    largest = max(np.abs(each).max(initial=0) for each in numbers)
-    if not np.any((gaps > 0) & (gaps < 1e-4 * largest)):
+    given = [as_given(leaf) for leaf in jax.tree.leaves(arms) if is_concrete_float(leaf)]
+    largest = max(np.abs(each).max(initial=0) for each in (means, *given))
+    is_single = has_users_code(arms) or any(each.dtype == np.float32 for each in given)
+    if not np.any((gaps > 0) & (gaps < (1e-4 if is_single else 1e-10) * largest)):  # no near tie
         return gaps
     with float64_on_host(), np.errstate(all="ignore"):
         return np.where(gaps <= _rounding(widened(arms), means, gaps), 0, gaps)

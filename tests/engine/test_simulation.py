@@ -1,3 +1,4 @@
+import dataclasses
 import os
 import signal
 import subprocess
@@ -114,7 +115,9 @@ def test_inside_jit_and_vmap():
 
     result = traced(jnp.array([[0.9, 0.6], [0.9, 1.2]]), jnp.array([4, 4]))
     direct = jb.simulate(jb.KLUCB(), COINS, horizon=200, runs=70, key=4, trace=True)
-    assert_same(jax.tree.map(lambda field: field[0], result), direct)
+    first = jax.tree.map(lambda field: field[0], result)
+    np.testing.assert_allclose(first.regret, direct.regret, 1e-6)  # traced gaps are float32's
+    assert_same(dataclasses.replace(first, regret=direct.regret), direct)
     assert np.isnan(result.regret[1]).all() and np.isnan(result.reward[1]).all()
 
 
