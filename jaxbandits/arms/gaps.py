@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
@@ -90,7 +91,8 @@ def _narrow_gaps(arms: Arms, least: bool) -> Array:
     gaps = lax.stop_gradient(rewards.max(axis=-1, keepdims=True) - rewards)
     arrays, rest = eqx.partition(arms, eqx.is_inexact_array)
     fixed = eqx.combine(lax.stop_gradient(arrays), rest)
-    level = rewards + gaps * (gaps <= _rounding(fixed, lax.stop_gradient(means), gaps))
+    is_tied = gaps <= _rounding(fixed, lax.stop_gradient(means), gaps)
+    level = rewards + jnp.where(is_tied, gaps, 0)
     return level.max(axis=-1, keepdims=True) - level  # tied arms share the best mean's slope
 
 
