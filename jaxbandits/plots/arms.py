@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from ..arms.base import Arms, require_arms
+from ..arms.gaps import exact_means
 from ..engine.result import Result
 from ..numerics.estimates import RunningEstimate
 from .legends import add_legend
@@ -32,7 +33,8 @@ def traffic(
     math: bool = False,
 ) -> Axes:
     """Each arm's mean share of the rounds so far, with a 95% band. It needs "pulls" observed."""
-    shares = _observed(result, "pulls") / np.asarray(result.t)[:, None]
+    pulls = _observed(result, "pulls")
+    shares = pulls / pulls.sum(axis=-1, keepdims=True)  # a run that has stopped has fewer than t
     labels, ax = _labels(result, names, math), new_axes(ax)
     for arm, label in enumerate(labels):
         _band(ax, result.t, shares[..., arm], label, style_of(ax, label))
@@ -57,7 +59,7 @@ def estimate_bias(
     """
     means, labels = _observed(result, "mean"), _labels(result, names, math)
     require_arms(arms)
-    if (truth := np.ravel(arms.means)).shape != (len(labels),):
+    if (truth := np.ravel(exact_means(arms))).shape != (len(labels),):
         raise ValueError(f"arms must be the {len(labels)} that were played, not {arms!r:.80}")
     ax = new_axes(ax)
     ax.axhline(0, color="0.3", linewidth=0.8)

@@ -11,6 +11,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from ..arms.base import Support
+from ..arms.precision import as_float64
 from ..models.base import Model
 from ..models.one_parameter import OneParameter
 from ..parameters import batch_shape
@@ -115,5 +116,7 @@ class Series(Cells):
         means, gaps = self.of(self.results["arm_mean"]), self.gaps
         for need in bound.requirements(Support(np.nanmin(means), np.nanmax(means), np.False_)):
             need.enforce()
-        divergence = np.asarray(bound.kl(jnp.asarray(means), jnp.asarray(self.best)), float)
+        divergence = as_float64(
+            lambda model: model.kl(jnp.asarray(means), jnp.asarray(self.best)), bound
+        )
         return np.divide(gaps, divergence, where=gaps > 0, out=np.zeros_like(gaps)).sum(axis=-1)

@@ -34,6 +34,12 @@ def test_traffic():
     np.testing.assert_allclose([edge[t == 10].min(), edge[t == 10].max()], interval)
 
 
+def test_traffic_counts_only_the_rounds_that_a_stopped_run_played():
+    stopped = result("pulls")
+    stopped.observed["pulls"][0, 1] = [4, 1]
+    assert_curves(jb.plots.traffic(stopped), {"Arm 0": [0.5, 0.7], "Arm 1": [0.5, 0.3]})
+
+
 def test_bias_leaves_out_unpulled_arms_and_blind_weights():
     expected = {
         "Arm 0, sample mean": [0.25, -0.1],
