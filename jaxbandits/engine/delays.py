@@ -13,7 +13,7 @@ from ..numerics.selection import pick
 from ..numerics.streams import Stream, Words, word
 from .feedback import Refreshes
 from .run import Play, Run, Setting
-from .steps import Rounds, key_for
+from .steps import Rounds, key_for, recorded
 
 _NONE = -1  # the end of a list
 
@@ -51,7 +51,7 @@ class Late(Rounds):
         """With the reward of round t + 1."""
         (state, watch), play = learnt, Play(*(self._read(part, t) for part in ring))
         watch = watch and setting.referee.hear(watch, *play)
-        return setting.policy.record(state, *play), watch
+        return recorded(setting.policy, state, play), watch
 
     def _following(self, setting: Setting, run: Run, learnt: Any, play: Play, t: Array) -> Run:
         (state, watch), count = learnt, self.refreshes.count

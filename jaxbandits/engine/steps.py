@@ -24,6 +24,12 @@ def key_for(owner: str, key: Words) -> Words:
     return threefry(key, (word(np.uint32(last)), word(np.uint32(last - _OWNERS.index(owner)))))
 
 
+def recorded(policy: Any, state: Any, play: Play) -> Any:
+    """A run records only what it chose, so its round stays, and no step is spent to check that."""
+    after = policy.record(state, *play)
+    return after._replace(chosen=state.chosen) if policy.steps_as_learner else after
+
+
 class Counts(NamedTuple):
     """A `Tally` that keeps the pulls alone."""
 
@@ -73,7 +79,7 @@ class Rounds(Way):
         if referee := setting.referee:
             run = run._replace(watch=referee.check(referee.hear(run.watch, *play), t + 1))
         if setting.policy.steps_as_learner:
-            return run._replace(state=setting.policy.record(state, *play))
+            return run._replace(state=recorded(setting.policy, state, play))
         after, following = setting.policy.step(state, play.reward)
         state = with_counts_like(state, after)
         return run._replace(state=(state, _as_arm(setting.policy, following)))
