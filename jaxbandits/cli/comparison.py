@@ -11,7 +11,7 @@ import numpy as np
 from .. import models
 from ..arms.gaps import exact_gaps
 from ..engine.executor import Block, Task, execute
-from ..engine.job import Job, as_horizon
+from ..engine.job import Job
 from ..engine.progress import Progress
 from ..engine.simulation import require_valid_runs, warn_of_failures
 from ..files.groups import InstanceGroup
@@ -19,7 +19,6 @@ from ..files.rescaling import reward_range
 from ..numerics.estimates import Estimate, RunningEstimate
 from ..policies.base import Policy
 from ..theory.divergences import lower_bound
-from . import merging
 
 MAX_RUNS = 10**8  # of all policies and instances together; each keeps its final regret
 
@@ -57,24 +56,15 @@ def plan(
     """Checked jobs for each policy, so that any refusal comes before any work."""
     require_few_runs(runs * len(policies) * sum(len(group.numbers) for group in groups))
 
-    plain = options.get("method") != "leap" and not (options.get("feedback") or options.get("stop"))
-
-    def parts(policy: Policy) -> list[list[InstanceGroup]]:
-        if plain and merging.can_merge(policy, groups):
-            return merging.neighbours(groups, runs * as_horizon(options["horizon"]))
-        return [[group] for group in groups]
-
-    def checked(name: str, part: list[InstanceGroup]) -> Job:
-        policy, arms, numbers = merging.merged(policies[name], part)
+    def checked(name: str, group: InstanceGroup) -> Job:
         try:
-            job = Job.checked(policy, arms, instances=numbers, **options)
+            job = Job.checked(policies[name], group.arms, instances=group.numbers, **options)
         except (TypeError, ValueError) as error:
             raise ValueError(f"{name}: {error}") from None
-        for group in part:
-            dataclasses.replace(job, policy=policies[name], arms=group.arms).review()
+        job.review()
         return dataclasses.replace(job, runs=runs)  # it is played in blocks, so any size fits
 
-    return {name: [checked(name, part) for part in parts(policies[name])] for name in policies}
+    return {name: [checked(name, group) for group in groups] for name in policies}
 
 
 def require_few_runs(total: int) -> None:

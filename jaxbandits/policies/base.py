@@ -30,7 +30,7 @@ Memory = Any
 PLAYING = ("init", "step", "record", "choose")
 SELECTING = (*PLAYING, "select")
 LEARNING = (*SELECTING, "start", "update")
-CHOOSING = (*LEARNING, "next_choice", "choice_among", "after_choice")
+CHOOSING = (*LEARNING, "next_choice", "after_choice")
 RANKING = (*CHOOSING, "scores")
 
 
@@ -131,11 +131,6 @@ class Policy(Parametrised):
     @property
     def takes_blocks(self) -> bool:
         """Whether `update_block` records a stretch as `update` would."""
-        return False
-
-    @property
-    def ignores_spare_arms(self) -> bool:
-        """Whether `choice_among` is a `Contest` whose entries no further, unpulled arm changes."""
         return False
 
     def leap_rule(self, coins: Coins, now: Round, last: Leap) -> Leap:

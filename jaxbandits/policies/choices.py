@@ -49,25 +49,14 @@ class Certain(Choice):
         return one_hot(self.arm, self.among).astype(float)
 
 
-class Contest(Choice):
-    """The largest of a number for each arm, uniformly among exact ties."""
-
-    @abc.abstractmethod
-    def entries(self, stream: Stream) -> tuple[Array, Stream]:
-        """Those numbers, and the stream that breaks their ties."""
-
-    def sample(self, stream: Stream) -> Array:
-        return argmax(*self.entries(stream))
-
-
 @dataclasses.dataclass
-class Largest(Contest):
-    """The largest score."""
+class Largest(Choice):
+    """The largest score, uniformly among exact ties."""
 
     scores: Array
 
-    def entries(self, stream: Stream) -> tuple[Array, Stream]:
-        return self.scores, stream
+    def sample(self, stream: Stream) -> Array:
+        return argmax(self.scores, stream)
 
     @property
     def probabilities(self) -> Array:
@@ -76,15 +65,15 @@ class Largest(Contest):
 
 
 @dataclasses.dataclass
-class Dithered(Contest):
+class Dithered(Choice):
     """Any arm uniformly with probability `epsilon`, and otherwise the largest score."""
 
     scores: Array
     epsilon: Array
 
-    def entries(self, stream: Stream) -> tuple[Array, Stream]:
+    def sample(self, stream: Stream) -> Array:
         coin, ties = stream.split()
-        return jnp.where(flip(self.epsilon, coin), 0, self.scores), ties
+        return argmax(jnp.where(flip(self.epsilon, coin), 0, self.scores), ties)
 
     @property
     def probabilities(self) -> Array:
@@ -107,7 +96,7 @@ class Weighted(Choice):
 
 
 @dataclasses.dataclass
-class LargestDraw(Contest):
+class LargestDraw(Choice):
     """The largest of a draw from each arm's posterior."""
 
     posterior: Any
@@ -117,12 +106,13 @@ class LargestDraw(Contest):
     def n_arms(self) -> int:
         return self.among
 
-    def entries(self, stream: Stream) -> tuple[Array, Stream]:
+    def sample(self, stream: Stream) -> Array:
         luck, ties = stream.split()
-        return self.posterior.draw(luck), ties
+        return argmax(self.posterior.draw(luck), ties)
 
     def draw(self, stream: Stream) -> tuple[Array, Array]:
-        return argmax_and_scores(*self.entries(stream))
+        luck, ties = stream.split()
+        return argmax_and_scores(self.posterior.draw(luck), ties)
 
     @property
     def probabilities(self) -> Array:

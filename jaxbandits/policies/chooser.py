@@ -39,10 +39,6 @@ class Chooser(Learner):
     def next_choice(self, memory: Memory, now: Round) -> tuple[Memory, Choice]:
         """The memory once the choice is weighed, and its law."""
 
-    def choice_among(self, memory: Memory, now: Round, count: Any) -> tuple[Memory, Choice]:
-        """`next_choice` when only the first `count` arms are real, if it `ignores_spare_arms`."""
-        return self.next_choice(memory, now)
-
     def after_choice(self, memory: Memory, arm: Array) -> Memory:
         """The memory once `arm` is drawn."""
         return memory

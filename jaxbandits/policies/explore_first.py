@@ -121,16 +121,12 @@ class ExploreThenCommit(Chooser):
         return memory._replace(tally=memory.tally.record(arm, reward))
 
     def next_choice(self, memory: Commitment, now: Round) -> tuple[Commitment, Choice]:
-        return self.choice_among(memory, now, len(memory.tally.pulls))
-
-    def choice_among(self, memory: Commitment, now: Round, count: Any) -> tuple[Commitment, Choice]:
         tally, n_arms = memory.tally, len(memory.tally.pulls)
-        passes = self._whole_passes(count, now.horizon)
+        passes = self._whole_passes(n_arms, now.horizon)
         if self.pulls_per_arm is None:  # in a loop of the caller's, only `init` was prepared
             passes = jnp.where(memory.passes > 0, memory.passes.astype(passes.dtype), passes)
-        short = tally.pulls < passes
-        explored = ~jnp.any(short & (jnp.arange(n_arms, dtype=jnp.int32) < count))
-        planned = one_hot(jnp.where(explored, memory.arm, now.t % count), n_arms)
+        explored = jnp.all(tally.pulls >= passes)
+        planned = one_hot(jnp.where(explored, memory.arm, now.t % n_arms), n_arms)
         scores = jnp.where(explored & (memory.arm < 0), tally.mean, planned.astype(float))
         return memory._replace(explored=explored), Largest(scores)
 
@@ -140,11 +136,6 @@ class ExploreThenCommit(Chooser):
     def survivors(self, state: State, /) -> Array:
         tally, arm = state.memory.tally, state.memory.arm
         return (arm < 0) | one_hot(arm, len(tally.pulls))
-
-    @property
-    @stands_for(*CHOOSING, "passes")
-    def ignores_spare_arms(self) -> bool:
-        return True
 
     @stands_for(*CHOOSING)
     def passes_in_turn(self, n_arms: int, horizon: Array) -> Array:

@@ -63,11 +63,6 @@ class EpsilonGreedy(Dithering):
     def exploration(self, n_arms: int, now: Round) -> Array:
         return self.epsilon
 
-    @property
-    @stands_for(*CHOOSING, "exploration")
-    def ignores_spare_arms(self) -> bool:
-        return True
-
 
 class DecayingEpsilonGreedy(Dithering):
     """`EpsilonGreedy` with epsilon = min(1, scale (K log n / n)^(1/3)) in round n."""

@@ -28,11 +28,6 @@ class IMED(Ranking, Modelled):
         index = -self._scores(memory, now)
         return Interval(jnp.full_like(index, jnp.nan), jnp.full_like(index, jnp.nan), index)
 
-    @property
-    @stands_for(*RANKING)
-    def ignores_spare_arms(self) -> bool:
-        return self.memory_is_tally
-
     @stands_for(*RANKING)
     def fluid_index(self, stats: Stats) -> Array:
         if not self.memory_is_tally:

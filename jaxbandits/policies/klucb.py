@@ -101,11 +101,6 @@ class KLUCB(Ranking, Modelled):
         level = self._scale * self.level(stats.pulls, stats.t, stats.horizon)
         return self.model.upper_rank(stats, level)[1]
 
-    @property
-    @stands_for(*RANKING, "level")
-    def ignores_spare_arms(self) -> bool:
-        return self.memory_is_tally and not self.commits
-
     @stands_for(*RANKING, "level")
     def leap_rule(self, coins: Coins, now: Round, last: Leap) -> Leap:
         if not self.memory_is_tally:

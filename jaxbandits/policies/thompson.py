@@ -61,11 +61,6 @@ class Thompson(Modelled):
     def scored_paths(self) -> set[str]:
         return set(by_path(self)) if self.model.posterior_has_density else set()
 
-    @property
-    @stands_for(*CHOOSING)
-    def ignores_spare_arms(self) -> bool:
-        return self.model.summary_is_tally
-
     @stands_for(*LEARNING)
     def memory_of(self, coins: Coins) -> Summary | None:
         recording = type(self.model).record_for_posterior

@@ -28,11 +28,6 @@ class UCB(UnitIndex):
     def index(self, stats: Stats) -> Array:
         return stats.mean + jnp.sqrt(self.alpha * jnp.log(stats.t) / stats.pulls)
 
-    @property
-    @stands_for(*RANKING, "index")
-    def ignores_spare_arms(self) -> bool:
-        return True
-
     @stands_for(*RANKING, "index")
     def leap_rule(self, coins: Coins, now: Round, last: Leap) -> Leap:
         return self._stay_with_leader(coins, now, last)

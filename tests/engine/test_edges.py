@@ -9,8 +9,6 @@ import numpy as np
 import pytest
 
 import jaxbandits as jb
-from jaxbandits.cli.merging import merged
-from jaxbandits.cli.problem import numbered
 from jaxbandits.engine import executor
 
 COINS = jb.Bernoulli([0.9, 0.6])
@@ -54,9 +52,6 @@ def test_the_default_exploration_has_its_exact_length():
     horizon, policy = 16_823, jb.Rescaled(jb.ExploreThenCommit(), 0, 1)
     assert np.ceil(((horizon / 2) ** 2 * np.log(horizon)) ** (1 / 3)) == 884
     assert jb.simulate(policy, jb.Bernoulli([1, 0]), horizon=horizon).pulls[0, 1] == 884
-    groups = [numbered(jb.Bernoulli(p)) for p in ([1, 0], [1, 0, 0])]
-    together = jb.simulate(*merged(jb.ExploreThenCommit(), groups)[:2], horizon=horizon)
-    assert together.pulls[0, 0, 1] == 884
 
     def play(carry, _):
         return policy.step(carry[0], 1.0 - carry[1]), carry[1]
