@@ -1,85 +1,175 @@
-"""The ways to advance under late feedback. Rewards wait in a ring, at their round's place."""
+"""The ways to advance under late feedback."""
 
 import abc
 from typing import Any, NamedTuple
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from ..arms.base import Sampler
-from ..numerics.backend import fence
 from ..numerics.selection import pick
 from ..numerics.streams import Stream, Words, word
-from .feedback import Refreshes
+from ..policies.base import Memory
+from .feedback import MAX_PENDING, Refreshes
 from .run import Play, Run, Setting
 from .steps import Rounds, key_for, recorded
 
 _NONE = -1  # the end of a list
 
+Memories = tuple[Memory, Memory]  # the policy's, and the stopping rule's if there is one
 
-def _learnt(run: Run, state: Any) -> tuple[Any, Any]:
+
+def require_room(rewards: int) -> None:
+    if rewards > MAX_PENDING:
+        raise ValueError(
+            f"each run would need room for {rewards:,} rewards until their refresh "
+            f"({rewards / 2**17:,.0f} MiB), and the limit is {MAX_PENDING:,}; shorten the delay or "
+            'the batches, or use method="leap"'
+        )
+
+
+def _read(ring: Array, place: Array) -> Array:
+    """A ring's length is a power of two."""
+    return lax.dynamic_index_in_dim(ring, word(place & len(ring) - 1), keepdims=False)
+
+
+def _write(ring: Array, place: Array, value: Any) -> Array:
+    return lax.dynamic_update_index_in_dim(ring, value, word(place & len(ring) - 1), 0)
+
+
+class _Learnt(NamedTuple):
     """All that a recorded reward changes."""
-    return state, run.watch
+
+    state: Any
+    watch: Any
+
+    def record(self, setting: Setting, play: Play) -> "_Learnt":
+        watch = self.watch and setting.referee.hear(self.watch, *play)
+        return _Learnt(recorded(setting.policy, self.state, play), watch)
+
+    @property
+    def memories(self) -> Memories:
+        return self.state.memory, self.watch and self.watch.memory
+
+    def holding(self, memories: Memories, rewards: Array) -> "_Learnt":
+        """With memories of the run's first so many rewards."""
+        return _Learnt(
+            self.state._replace(memory=memories[0], recorded=rewards),
+            self.watch and self.watch._replace(memory=memories[1], recorded=rewards),
+        )
 
 
 class Late(Rounds):
     refreshes: Refreshes
-    size: int = eqx.field(static=True)  # of the ring: a power of two that no wait reaches
+    size: int = eqx.field(static=True)  # of a ring of rewards, which no wait reaches
 
     @abc.abstractmethod
-    def _empty(self, key: Words) -> Any:
-        """The waiting rewards before the first round."""
+    def _empty(self, setting: Setting, run: Run) -> Any:
+        """What is waiting before the first round."""
+
+    @abc.abstractmethod
+    def _deliver(
+        self, setting: Setting, run: Run, learnt: _Learnt, play: Play, t: Array
+    ) -> tuple[_Learnt, Any]:
+        """What is learnt by the end of round t + 1, which was `play`, and what still waits."""
 
     def begin(self, setting: Setting, key: Words, horizon: Any) -> Run:
-        return super().begin(setting, key, horizon)._replace(waiting=self._empty(key))
+        run = super().begin(setting, key, horizon)
+        return run._replace(waiting=self._empty(setting, run))
+
+    def learn(self, setting: Setting, run: Run, state: Any, play: Play, t: Array) -> Run:
+        (state, watch), waiting = self._deliver(setting, run, _Learnt(state, run.watch), play, t)
+        if not setting.policy.steps_as_learner:
+            state = setting.policy.choose(state)
+        if watch is not None:
+            watch = setting.referee.refresh(watch, t + 1, self._is_refresh(t + 1))
+            watch = setting.referee.follow_up(watch, t, *play)
+        return run._replace(state=state, watch=watch, waiting=waiting)
 
     def show(self, setting: Setting, run: Run, stop: Array, saving: Array) -> tuple[Run, Run]:
         return run, run._replace(watch=run.watch and setting.referee.analysed(run.watch, stop))
 
+    def _is_refresh(self, t: Array) -> Array:
+        return self.refreshes.round(self.refreshes.count(t)) == t
+
     def _ring(self) -> Play:
+        """Each reward waits at its round's place."""
         return Play(jnp.zeros(self.size, jnp.int32), jnp.zeros(self.size))
 
-    def _read(self, ring: Array, t: Array) -> Array:
-        return lax.dynamic_index_in_dim(ring, word(t & self.size - 1), keepdims=False)
 
-    def _write(self, ring: Array, t: Array, value: Any) -> Array:
-        # Without the fence, JAX 0.12 plays a round at half the speed once a ring holds 512.
-        return lax.dynamic_update_index_in_dim(ring, value, fence(word(t & self.size - 1)), 0)
-
-    def _record(self, setting: Setting, learnt: Any, ring: Play, t: Array) -> Any:
-        """With the reward of round t + 1."""
-        (state, watch), play = learnt, Play(*(self._read(part, t) for part in ring))
-        watch = watch and setting.referee.hear(watch, *play)
-        return recorded(setting.policy, state, play), watch
-
-    def _following(self, setting: Setting, run: Run, learnt: Any, play: Play, t: Array) -> Run:
-        (state, watch), count = learnt, self.refreshes.count
-        if not setting.policy.steps_as_learner:
-            state = setting.policy.choose(state)
-        if watch is not None:
-            watch = setting.referee.refresh(watch, t + 1, count(t + 1) > count(t))
-            watch = setting.referee.follow_up(watch, t, *play)
-        return run._replace(state=state, watch=watch)
+class _Snapshots(NamedTuple):
+    latest: Memories  # of every reward so far
+    ring: Memories | None  # as each coming refresh will show them; None with no delay
 
 
 class FixedDelay(Late):
-    """All runs record the same rounds at once, so they stay in step."""
+    """All runs record the same rounds at once, so they stay in step.
 
-    def _empty(self, key: Words) -> Play:
+    If only rewards change a memory, then a refresh shows it as it would have been `delay` rounds
+    earlier under instant feedback. Snapshots of it then replace the rewards, if they are smaller.
+    """
+
+    snapshots: int = eqx.field(static=True)  # the length of their ring
+
+    def _empty(self, setting: Setting, run: Run) -> Play | _Snapshots:
+        if setting.policy.steps_as_learner:
+            learnt = _Learnt(run.state, run.watch)
+            memories = learnt.memories
+            numbers = (1 + self.snapshots) * sum(jnp.size(x) for x in jax.tree.leaves(memories))
+            if numbers < 2 * min(self.size, MAX_PENDING) and _only_rewards_change(setting, learnt):
+                ring = jax.tree.map(lambda x: lax.broadcast(x, (self.snapshots,)), memories)
+                return _Snapshots(memories, ring if self.snapshots else None)
+        require_room(self.size)
         return self._ring()
 
-    def learn(self, setting: Setting, run: Run, state: Any, play: Play, t: Array) -> Run:
+    def _deliver(
+        self, setting: Setting, run: Run, learnt: _Learnt, play: Play, t: Array
+    ) -> tuple[_Learnt, Any]:
+        if isinstance(run.waiting, _Snapshots):
+            return self._by_snapshots(setting, run.waiting, learnt, play, t)
         refreshes = self.refreshes
-        ring = Play(*(self._write(part, t, x) for part, x in zip(run.waiting, play, strict=True)))
+        ring = jax.tree.map(lambda part, x: _write(part, t, x), run.waiting, play)
         seen, due = (
             jnp.maximum(refreshes.round(refreshes.count(s)) - refreshes.delay, 0)
             for s in (t, t + 1)
         )
-        learnt = lax.fori_loop(
-            seen, due, lambda s, learnt: self._record(setting, learnt, ring, s), _learnt(run, state)
-        )
-        return self._following(setting, run._replace(waiting=ring), learnt, play, t)
+
+        def record(s: Array, learnt: _Learnt) -> _Learnt:
+            return learnt.record(setting, Play(*(_read(part, s) for part in ring)))
+
+        return lax.fori_loop(seen, due, record, learnt), ring
+
+    def _by_snapshots(
+        self, setting: Setting, waiting: _Snapshots, learnt: _Learnt, play: Play, t: Array
+    ) -> tuple[_Learnt, _Snapshots]:
+        (latest, ring), count, delay = waiting, self.refreshes.count, self.refreshes.delay
+        latest = learnt.holding(latest, t).record(setting, play).memories
+
+        def store() -> Memories:
+            return jax.tree.map(lambda part, x: _write(part, count(t + 1 + delay), x), ring, latest)
+
+        def refresh() -> _Learnt:
+            shown = jax.tree.map(lambda part: _read(part, count(t + 1)), ring) if ring else latest
+            return learnt.holding(shown, t + 1 - delay)
+
+        if ring:
+            ring = lax.cond(self._is_refresh(t + 1 + delay), store, lambda: ring)
+        is_due = self._is_refresh(t + 1) & (t >= delay)
+        return lax.cond(is_due, refresh, lambda: learnt), _Snapshots(latest, ring)
+
+
+def _only_rewards_change(setting: Setting, learnt: _Learnt) -> bool:
+    """Whether choosing an arm and checking the stopping rule leave the memories as they are."""
+
+    def chosen_and_checked(memories: Memories) -> Memories:
+        state, watch = learnt.holding(memories, learnt.state.recorded)
+        watch = watch and setting.referee.check(watch, state.horizon)
+        return setting.policy.select(state.memory, state.round)[0], watch and watch.memory
+
+    jaxpr = jax.make_jaxpr(chosen_and_checked)(learnt.memories).jaxpr
+    return list(jaxpr.outvars) == list(jaxpr.invars)
 
 
 class _Lists(NamedTuple):
@@ -100,11 +190,13 @@ class RandomDelay(Late):
     def is_ragged(self) -> bool:
         return True
 
-    def _empty(self, key: Words) -> _Lists:
+    def _empty(self, setting: Setting, run: Run) -> _Lists:
         lists = [jnp.full(self.size, _NONE, jnp.int32)] * 3
-        return _Lists(key_for("delays", key), self._ring(), *lists)
+        return _Lists(key_for("delays", run.key), self._ring(), *lists)
 
-    def learn(self, setting: Setting, run: Run, state: Any, play: Play, t: Array) -> Run:
+    def _deliver(
+        self, setting: Setting, run: Run, learnt: _Learnt, play: Play, t: Array
+    ) -> tuple[_Learnt, Any]:
         (key, ring, following, first, last), refreshes = run.waiting, self.refreshes
         stream = Stream.of_arm(key, pick(run.ledger.pulls, play.arm), play.arm)
         drawn = self.laws.draw(jnp.minimum(play.arm, self.n_laws - 1), stream)
@@ -112,20 +204,19 @@ class RandomDelay(Late):
         due = refreshes.round(refreshes.count(t + delay) + 1)
         comes = due - t < self.size  # or else it is after the last of the listed refreshes
 
-        ring = Play(*(self._write(part, t, x) for part, x in zip(ring, play, strict=True)))
-        # Fenced, the reads are done before the writes. Or else XLA would copy the rings.
-        head, tail = fence(self._read(first, due)), fence(self._read(last, due))
+        ring = jax.tree.map(lambda part, x: _write(part, t, x), ring, play)
+        head, tail = _read(first, due), _read(last, due)
         joins = comes & (head != _NONE)
-        following = self._write(following, t, jnp.int32(_NONE))
-        following = self._write(following, jnp.where(joins, tail, t), jnp.where(joins, t, _NONE))
-        first = self._write(first, due, jnp.where(comes & ~joins, t, head))
-        last = self._write(last, due, jnp.where(comes, t, tail))
+        following = _write(following, t, jnp.int32(_NONE))
+        following = _write(following, jnp.where(joins, tail, t), jnp.where(joins, t, _NONE))
+        first = _write(first, due, jnp.where(comes & ~joins, t, head))
+        last = _write(last, due, jnp.where(comes, t, tail))
 
-        def record(carry: tuple[Array, Any]) -> tuple[Array, Any]:
-            return self._read(following, carry[0]), self._record(setting, carry[1], ring, carry[0])
+        def record(carry: tuple[Array, _Learnt]) -> tuple[Array, _Learnt]:
+            s, learnt = carry
+            return _read(following, s), learnt.record(setting, Play(*(_read(x, s) for x in ring)))
 
-        start = fence(self._read(first, t + 1)), _learnt(run, state)
+        start = _read(first, t + 1), learnt
         learnt = lax.while_loop(lambda carry: carry[0] != _NONE, record, start)[1]
-        first = self._write(first, t + 1, jnp.minimum(start[0], _NONE))  # after the read
-        waiting = _Lists(key, ring, following, first, last)
-        return self._following(setting, run._replace(waiting=waiting), learnt, play, t)
+        first = _write(first, t + 1, jnp.int32(_NONE))
+        return learnt, _Lists(key, ring, following, first, last)

@@ -7,8 +7,8 @@ import numpy as np
 from ..arms.base import Arms
 from ..policies.base import Policy
 from .batches import Batches
-from .delays import FixedDelay, RandomDelay
-from .feedback import MAX_PENDING, Feedback
+from .delays import FixedDelay, RandomDelay, require_room
+from .feedback import MAX_PENDING, Feedback, Refreshes
 from .leaps import Leaps
 from .run import Way
 from .steps import Rounds, Stretches
@@ -23,15 +23,18 @@ def stepping(
         return Stretches() if policy.takes_blocks and not each_round else Rounds()
     policy.require_late_feedback()
     refreshes = feedback.refreshes(horizon, np.int32)
-    wait = refreshes.longest_gap + int(refreshes.delay)
-    if (pending := min(wait, horizon)) > MAX_PENDING or horizon + 2 * wait >= 2**31:
+    delay = int(refreshes.delay)
+    wait = refreshes.longest_gap + delay
+    pending = min(wait, horizon)
+    if (reach := horizon + (2 * wait if feedback.is_random else delay + 1)) >= 2**31:
         raise ValueError(
-            f"each run would hold {pending:,} rewards until their refresh ({pending / 2**17:,.0f} "
-            f"MiB). The limit is {MAX_PENDING:,}, and the horizon plus twice that wait must be "
-            'below 2**31; shorten the delay or the batches, or use method="leap"'
+            f"this horizon and feedback need rounds counted up to {reach:,}, and the limit is "
+            f'{2**31 - 1:,}; shorten the horizon or the delay, or use method="leap"'
         )
     if not feedback.is_random:
-        return FixedDelay(refreshes, _above(pending - 1))
+        snapshots = _above(_most_under_way(refreshes) - 1) if delay else 0
+        return FixedDelay(refreshes, _above(pending - 1), snapshots)
+    require_room(pending)
     if feedback.delay.n_arms not in (1, arms.n_arms):
         counts = f"{feedback.delay.n_arms} laws, and there are {arms.n_arms} arms"
         raise ValueError(f"Feedback: delay has {counts}; give one, or one for each")
@@ -59,6 +62,15 @@ def leaping(
             f"are {_MAX_BATCHES:,}, and {MAX_PENDING // 2:,} over the number of arms"
         )
     return Batches(refreshes, _above(within + 2), horizon <= 2**24 and not is_float64, means)
+
+
+def _most_under_way(refreshes: Refreshes) -> int:
+    """The most refreshes from the end of one round to the end of the round `delay` later."""
+    if refreshes.listed is None:
+        return int(refreshes.delay // refreshes.every) + 1
+    rounds = refreshes.listed[1:-1]
+    ends = np.searchsorted(rounds, rounds + refreshes.delay, side="right")
+    return int((ends - np.arange(len(rounds))).max(initial=1))
 
 
 def _above(count: int) -> int:

@@ -32,6 +32,16 @@ class Remembers(jb.Learner):
         return memory * 7 + 1, memory // 8 % 3
 
 
+class OnlyListens(Remembers):
+    """Only rewards change its memory, which also depends on the draws that come with them."""
+
+    def update(self, memory, arm, reward, stream):
+        return super().update(memory, arm, reward, stream) + stream.bits()[0]
+
+    def select(self, memory, now):
+        return memory, (memory // 8 + now.t.astype("uint32")) % 3
+
+
 class OwnChoose(Remembers):
     def choose(self, state):
         state, arm = super().choose(state)
@@ -94,6 +104,51 @@ def assert_is_plain_loop(policy, feedback, runs=13):
 )
 def test_each_schedule_is_a_plain_loop_of_choose_and_record(feedback):
     assert_is_plain_loop(Remembers(), feedback)
+
+
+@pytest.mark.slow_after_first
+@pytest.mark.parametrize(
+    "feedback",
+    [
+        jb.Feedback(4, 12),
+        jb.Feedback(4, 16),
+        jb.Feedback(every=8),
+        jb.Feedback(at=[40, 3, 4, 20, 21, 23, 400], delay=3),
+    ],
+    ids=repr,
+)
+def test_snapshots_of_a_memory_are_a_plain_loop(feedback):
+    assert_is_plain_loop(OnlyListens(), feedback)
+
+
+@pytest.mark.slow_after_first
+@pytest.mark.parametrize("policy", [jb.UCB(), jb.KLUCB(), jb.Thompson(), jb.IMED()], ids=repr)
+def test_a_batch_of_any_length_takes_little_memory(policy):
+    size = {"horizon": 1e9, "feedback": jb.Feedback(1e8, 2e8), "stop": jb.stopping.ZTest()}
+    assert Job.checked(policy, ARMS, **size).survey.run_bytes < 2000
+
+
+@pytest.mark.slow
+def test_snapshots_give_the_runs_and_verdicts_of_a_ring(monkeypatch):
+    def outcomes():
+        class Fresh(jb.UCB):
+            """A user's class is traced anew."""
+
+        observe = {
+            "heard": lambda run: run.state.recorded,
+            "memory": lambda run: run.state.memory.total.value,
+        }
+        size = {"horizon": 500, "runs": 13, "feedback": jb.Feedback(64, 70)}
+        found = jb.simulate(
+            Fresh(), jb.Uniform(0, [0.9, 1, 0.8]), stop=jb.stopping.ZTest(), observe=observe, **size
+        )
+        assert 0 < found.stopped.sum() < 13
+        return jax.tree.leaves(found)
+
+    by_snapshots = outcomes()
+    monkeypatch.setattr("jaxbandits.engine.delays._only_rewards_change", lambda *_: False)
+    for one, other in zip(by_snapshots, outcomes(), strict=True):
+        np.testing.assert_array_equal(one, other)
 
 
 @pytest.mark.slow
@@ -240,8 +295,10 @@ def test_round_robin_leaps_exactly():
             jb.UCB(),
             lambda: jb.Feedback(delay=1e8),
             {"horizon": 1e9},
-            "100,000,001 rewards.*763 MiB",
+            "134,217,728 rewards.*1,024 MiB",
         ),
+        (Remembers(), lambda: jb.Feedback(1e8), {"horizon": 1e9}, "room for 134,217,728 rewards"),
+        (jb.UCB(), lambda: jb.Feedback(1e8, 2e8), {"horizon": 2e9}, "up to 2,200,000,001"),
         (jb.UCB(), lambda: 100, {}, "feedback must be such as"),
         (
             jb.UCB(),
