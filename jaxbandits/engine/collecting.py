@@ -11,16 +11,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..numerics import backend
-from ..numerics.programs import Recent, signature
 from ..parameters import is_traced
-from .compiling import fixed_inputs, functions
+from .compiling import fixed_inputs, whole_runs
 from .executor import Task, execute
 from .job import Job
 from .progress import Progress, ignore
 from .run import Report, Schedule
 from .tiles import choose_tiling
-
-_traced = Recent()
 
 
 def collect(job: Job, progress: Progress = ignore) -> Report:
@@ -51,19 +48,13 @@ def _collect_in_trace(job: Job) -> Report:
         policy, arms, rule = eqx.combine(_not_differentiable(arrays), rest)
         job = dataclasses.replace(job, policy=policy, arms=arms, rule=rule)
     tiling = choose_tiling(job, devices=tuple(backend.devices()[:1]), platform=backend.target())
-    tiling = tiling._replace(tiles=math.ceil(job.size / tiling.width))
-    lanes = job.take(np.arange(job.size), tiling.lanes)
+    tiling = tiling._replace(tiles=math.ceil(job.size / tiling.width), slots=len(stops))
+    lanes, fixed = job.take(np.arange(job.size), tiling.lanes), fixed_inputs(job)[0]
     # The last stop is both saved and rested at, as no stop follows it.
     schedule = Schedule(np.int32(0), jnp.asarray(stops, jnp.int32), np.int32(len(stops) - 1))
-    begin, advance = functions(job, tiling, fused=False)
-
-    @jax.jit
-    def play(fixed: Any, lanes: Any, schedule: Schedule) -> Report:
-        return advance(fixed, lanes.own, begin(fixed, lanes), schedule)[1]
-
-    if job.survey.digest is None:  # a user's code may hold tracers of the caller's
-        play = _traced.made((job.survey.identity, signature(lanes), tiling), lambda: play)
-    report = jax.tree.map(lambda x: x[: job.size], play(fixed_inputs(job)[0], lanes, schedule))
+    report = jax.tree.map(
+        lambda x: x[: job.size], whole_runs(job, tiling)((fixed, schedule), lanes)
+    )
     columns = np.searchsorted(stops, job.save_at)
     return report._replace(saved=jax.tree.map(lambda x: jnp.asarray(x)[:, columns], report.saved))
 

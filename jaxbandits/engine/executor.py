@@ -2,7 +2,6 @@
 
 import collections
 import concurrent.futures
-import os
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -14,7 +13,7 @@ from ..numerics import backend
 from .compiling import Programs, fixed_inputs, programs_for
 from .job import Job
 from .run import Report, Schedule
-from .tiles import Tiling, choose_tiling
+from .tiles import Tiling, choose_tiling, cores
 
 _CALL_SECONDS = 0.1
 _OVERHEADS = 8  # a call lasts at least so many times its fixed cost, such as copying a large state
@@ -53,8 +52,7 @@ def execute(tasks: Iterable[Task]) -> Generator[Block, None, None]:
 
     Other blocks play on while the caller has one, and the next task is compiled meanwhile.
     """
-    devices = backend.devices()
-    threads = _ACCELERATOR_THREADS if not backend.on_cpu() else cores() if len(devices) == 1 else 1
+    threads = cores() if backend.on_cpu() else _ACCELERATOR_THREADS
     compilers, players = map(concurrent.futures.ThreadPoolExecutor, (cores(), threads))
     running: dict[Any, tuple[_Player, int]] = {}
     try:
@@ -80,10 +78,6 @@ def execute(tasks: Iterable[Task]) -> Generator[Block, None, None]:
             pool.shutdown()
 
 
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def _one_ahead(items: Iterable[Any]) -> Iterator[Any]:
     made: collections.deque[Any] = collections.deque()
     for item in items:
@@ -103,8 +97,9 @@ class _Player:
         for program in (self.programs.advance, self.programs.begin):
             compilers.submit(program.compiled)
         with self.job.precision():
-            arrays = jax.device_get(fixed_inputs(self.job)[0])
-            self.fixed = jax.device_put(arrays, self.tiling.sharding())
+            self.fixed = jax.device_get(fixed_inputs(self.job)[0])
+            if self.tiling.platform != "cpu":
+                self.fixed = jax.device_put(self.fixed, self.tiling.sharding())
 
     def starts(self) -> Iterator[tuple[np.ndarray, Any]]:
         yield from self.task.resumed
@@ -136,7 +131,7 @@ class _Player:
         with job.precision():
             own = job.take(block.lanes, self.tiling.lanes).own if own is None else own
             advance, started = programs.advance.compiled(), time.perf_counter()
-            runs, report = jax.block_until_ready(advance(self.fixed, own, block.runs, schedule))
+            runs, report = jax.block_until_ready(advance((self.fixed, schedule), (own, block.runs)))
         seconds, last = time.perf_counter() - started, job.observer.last_round(report.final)
         if (played := (last or end) - block.t) > 0:
             programs.quickest = min(programs.quickest, seconds)

@@ -115,10 +115,6 @@ class Job:
                 require_pair(*widened((policy, arms)))
         if method == "leap" and job.is_traced:
             raise ValueError('method="leap" needs 64-bit types, so call it outside jit and vmap')
-        if engine == "kernel" and job.is_traced:
-            raise ValueError(
-                'engine="kernel" is driven from Python, so call it outside jit and vmap'
-            )
         if (size := job.size * job.lane_bytes) > MAX_RESULT_BYTES:
             raise ValueError(
                 f"the result would take {size / 2**30:,.1f} GiB, and the limit is "

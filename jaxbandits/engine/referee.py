@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ..numerics.programs import in_any_lane
+from ..numerics.shortcuts import in_any_lane
 from ..numerics.selection import argmax, pick
 from ..numerics.streams import Stream, Words
 from ..policies.base import Round

@@ -5,7 +5,6 @@ Everything else in the engine batches it.
 """
 
 import abc
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -14,7 +13,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from ..arms.base import Sampler
-from ..numerics.programs import in_any_lane
+from ..numerics.shortcuts import in_any_lane
 from ..numerics.streams import Words, threefry, word
 from ..numerics.tally import Sum
 from ..numerics.weighting import Weighting
@@ -273,34 +272,23 @@ class Schedule(NamedTuple):
     count: Any
 
 
-def through_stops(
-    play: Callable[..., Any], keep: Callable[..., Any], run: Any, kept: Any, schedule: Schedule
-) -> tuple[Any, Any]:
-    """Call `play`, which is a form of `play_to`, for each stop, and `keep` what it reports."""
-    start, stops, count = schedule
-
-    def to_stop(index: Array, carry: tuple[Array, Any, Any]) -> tuple[Array, Any, Any]:
-        t, run, kept = carry
-        stop = stops[index]
-        run, report = play(run, t, stop, index < count)
-        return stop, run, keep(kept, index, report)
-
-    return lax.fori_loop(jnp.int32(0), count + 1, to_stop, (start, run, kept))[1:]
-
-
 def advance(setting: Setting, run: Run, schedule: Schedule, like: Report) -> tuple[Run, Report]:
     """Play one call. The report has a row for each stop, but for its final part."""
+    start, stops, count = schedule
 
-    def keep(kept: Report, index: Array, report: Report) -> Report:
+    def to_stop(index: Array, carry: tuple[Array, Run, Report]) -> tuple[Array, Run, Report]:
+        t, run, kept = carry
+        stop = lax.dynamic_index_in_dim(stops, index, keepdims=False, allow_negative_indices=False)
+        run, report = play_to(setting, run, t, stop, index < count)
         rows = jax.tree.map(
             lambda rows, row: lax.dynamic_update_index_in_dim(rows, row, index, 0),
             kept[:2],
             report[:2],
         )
-        return Report(rows[0], rows[1], report.final)
+        return stop, run, Report(rows[0], rows[1], report.final)
 
     def zeros(part: Any, *rows: int) -> Any:
         return jax.tree.map(lambda x: jnp.zeros((*rows, *x.shape), x.dtype), part)
 
-    empty = Report._make((*zeros(like[:2], len(schedule.stops)), zeros(like.final)))
-    return through_stops(lambda *x: play_to(setting, *x), keep, run, empty, schedule)
+    empty = Report._make((*zeros(like[:2], len(stops)), zeros(like.final)))
+    return lax.fori_loop(jnp.int32(0), count + 1, to_stop, (start, run, empty))[1:]

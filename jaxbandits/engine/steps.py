@@ -7,7 +7,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ..numerics.backend import fence
 from ..numerics.selection import only_at, pick
 from ..numerics.streams import Stream, Words, as_key, threefry, word
 from ..numerics.tally import Sum, Tally
@@ -66,7 +65,7 @@ class Rounds(Way):
     def advance(self, setting: Setting, run: Run, t: Array) -> Run:
         policy = setting.policy
         state, arm = policy.choose(run.state) if policy.steps_as_learner else run.state
-        play = Play(_as_arm(policy, arm), fence(_reward(setting, run, arm)))
+        play = Play(_as_arm(policy, arm), _reward(setting, run, arm))
         after = self.learn(setting, run, state, play, t)._replace(
             ledger=run.ledger and run.ledger.record(*play),
             collected=run.collected.add(play.reward),
@@ -121,7 +120,7 @@ def _chosen(setting: Setting, run: Run) -> Run:
 
 def _play_block(setting: Setting, run: Run, count: Array) -> Run:
     state, offsets = run.state, jnp.arange(BLOCK, dtype=jnp.int32)
-    rewards = fence(jax.vmap(lambda ahead: _reward(setting, run, state.arm, ahead))(offsets))
+    rewards = jax.vmap(lambda ahead: _reward(setting, run, state.arm, ahead))(offsets)
     memory = setting.policy.update_block(state.memory, state.arm, rewards, count)
     t = state.recorded + count
     return run._replace(

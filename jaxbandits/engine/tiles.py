@@ -1,8 +1,8 @@
 """Laying a job's lanes out on devices. A tile is a set of lanes that move in step."""
 
 import math
+import os
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -12,12 +12,11 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from ..numerics import backend
 from .job import Job
-from .lanes import across_lanes, one_kernel
 from .steps import BLOCK
 
 _WIDEST = 2**18  # lanes on an accelerator: enough to fill it, while the last tile is copied out
 _TILE_BYTES = 2**28  # of their parameters, states and reports
-_CALL_WORK = 2**23  # state entries times rounds that make a call's overhead negligible
+_CALL_WORK = 2**25  # state entries times rounds that make a call's overhead negligible
 
 
 class Tiling(NamedTuple):
@@ -40,19 +39,13 @@ class Tiling(NamedTuple):
         """Split along "lanes", or with no axis copied to every device."""
         return NamedSharding(Mesh(np.array(self.devices), ("lanes",)), PartitionSpec(*axes))
 
-    def mapped(self, function: Callable[[Any], Any], lanes: Any) -> Any:
-        """Call a one-run function on each lane: the leading axis of `lanes`."""
-
-        on_tile = _alone(function) if self.width == 1 else across_lanes(function)
-
-        def on_tiles(lanes: Any) -> Any:
-            if self.tiles == 1:
-                return on_tile(lanes)
-            tiles = jax.tree.map(lambda x: x.reshape(-1, self.width, *x.shape[1:]), lanes)
-            return jax.tree.map(lambda x: lax.collapse(x, 0, 2), lax.map(on_tile, tiles))
-
-        on_device = partial(one_kernel, on_tiles) if backend.on_cpu() else on_tiles
-        return self.on_each_device(on_device, lanes)
+    def mapped(self, function: Callable[[Any, Any], Any], shared: Any, lanes: Any) -> Any:
+        """`function(shared, lane)` along the leading axis of `lanes`, a tile at a time, in XLA."""
+        batch = self.width if self.width > 1 else None  # a lane alone keeps its branches
+        return self.on_each_device(
+            lambda lanes: lax.map(lambda lane: function(shared, lane), lanes, batch_size=batch),
+            lanes,
+        )
 
     def on_each_device(self, function: Callable[[Any], Any], lanes: Any) -> Any:
         if len(self.devices) == 1:
@@ -95,7 +88,13 @@ def choose_tiling(
     worthwhile = _CALL_WORK / (width * (found.widest + 8) * rounds)
     available = job.size / (16 * width * len(devices) * processes)
     room = min(_TILE_BYTES / (8 * width * lane_bytes), 4096 / width)
-    return Tiling(width, _power_of_two(min(worthwhile, available, room)), slots, devices)
+    vector = min(16, job.size / cores(), _TILE_BYTES / lane_bytes) / width if on_cpu else 1
+    tiles = _power_of_two(max(min(worthwhile, available, room), vector))
+    return Tiling(width, tiles, slots, devices)
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _bytes(tree: Any) -> int:
@@ -110,10 +109,3 @@ def _rounded_up(least: float) -> int:
     """To one of four widths an octave, so that nearby sizes share a program."""
     step = max(_power_of_two(least) // 8, 1)
     return math.ceil(least / step) * step
-
-
-def _alone(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """`vmap` over one lane, with branches and loops left as they are."""
-    return lambda tile: jax.tree.map(
-        lambda x: x[None], function(jax.tree.map(lambda x: x[0], tile))
-    )

@@ -310,9 +310,8 @@ class Bounded(Nonparametric):
         """
         weights, means, *_ = self._bin_means(sums, size, mean)
         up = jnp.clip(means * self.bins - jnp.arange(self.bins, dtype=float), 0, 1)
-        spare = duals.padding(self.bins + 1)
-        weights = jnp.pad(weights * (1 - up), (0, spare + 1)) + jnp.pad(weights * up, (1, spare))
-        edges = jnp.minimum(jnp.arange(len(weights), dtype=float) / self.bins, 1)
+        weights = jnp.pad(weights * (1 - up), (0, 1)) + jnp.pad(weights * up, (1, 0))
+        edges = jnp.arange(len(weights), dtype=float) / self.bins
         return duals.Sample(weights, edges, mean)
 
     def _mirror(self, rewards: Array) -> Array:

@@ -12,7 +12,6 @@ from ..arms.base import Arms, Support
 from ..arms.quadrature import Atoms
 from ..arms.spread import least_spread, spreads
 from ..numerics import kl, samplers
-from ..numerics.backend import fence
 from ..numerics.estimates import numpy_for
 from ..numerics.roots import farthest_within
 from ..numerics.selection import pick
@@ -108,8 +107,7 @@ class OneParameter(Model):
         """`kl` at mean + step, which has been rounded to `other`. Nearby, kl is a parabola."""
         least = jnp.sign(step) * jnp.finfo(mean.dtype).eps * jnp.abs(mean)
         other = jnp.where(other == mean, mean + least, other)
-        divergence = fence(self.kl(mean, other))  # with more, it is too long to vectorise
-        return divergence * (step / jnp.where(other == mean, 1, other - mean)) ** 2
+        return self.kl(mean, other) * (step / jnp.where(other == mean, 1, other - mean)) ** 2
 
     def atoms(self, arms: Arms) -> Atoms:
         means = arms.means[..., None]

@@ -4,8 +4,6 @@ The formulas of policies, models and arms never read this. They call the numeric
 """
 
 import contextlib
-import dataclasses
-import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -14,8 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-KERNEL = "kernel"  # a fused GPU kernel, in which each thread plays one run
-SIMD = 16  # float32 numbers in the widest vector of a CPU
+KERNEL = "kernel"  # the package's own compiler, under which each run has its own branches
 
 # `with compiling_for("gpu"):` sets the target, and JAX keeps the traces of each target apart.
 compiling_for: Any = jax.make_user_context(None)
@@ -34,6 +31,11 @@ def target() -> str:
 
 def on_cpu() -> bool:
     return target() == "cpu"
+
+
+def on_accelerator() -> bool:
+    """Whether XLA compiles for one, where each pass of a loop launches kernels."""
+    return target() not in ("cpu", KERNEL)
 
 
 @contextlib.contextmanager
@@ -74,16 +76,11 @@ def with_float64(function: Callable[..., Any], *arguments: Any) -> Any:
     return jax.pure_callback(called, compiled.eval_shape(arrays), arrays, vmap_method="sequential")
 
 
-def compiler_options() -> dict[str, int] | None:
-    """For an outermost `jit`. LLVM leaves AVX-512 half idle unless asked."""
-    return {"xla_cpu_prefer_vector_width": 512} if on_cpu() else None
-
-
 def fence(value: Array) -> Array:
     """The same value, computed once however many kernels read it.
 
-    XLA's CPU compiler copies cheap arithmetic, such as a whole Threefry block, into each consumer.
-    It never copies a reduction. `lax.optimization_barrier` is dropped before fusion on JAX 0.10.
+    XLA's CPU compiler copies arithmetic into each consumer, and may round each copy otherwise. It
+    never copies a reduction. `lax.optimization_barrier` is dropped before fusion on JAX 0.10.
     """
     if not on_cpu():
         return value
@@ -93,60 +90,17 @@ def fence(value: Array) -> Array:
 
 def barrier(value: Array) -> Array:
     """A `fence` that holds on accelerators too, where it costs a kernel and its traffic."""
-    return fence(value) if target() in ("cpu", KERNEL) else lax.optimization_barrier(value)
-
-
-def simd_sum(terms: Array) -> Array:
-    """Along the last axis. XLA's CPU code adds a short one entry by entry, so fold it first."""
-    length = terms.shape[-1]
-    if on_cpu() and length <= 16 * SIMD and length % SIMD == 0:
-        terms = functools.reduce(
-            jnp.add, (terms[..., i : i + SIMD] for i in range(0, length, SIMD))
-        )
-    return jnp.sum(terms, axis=-1)
-
-
-def entry_by_entry(sampler: Callable[..., Any]) -> Callable[..., Any]:
-    """In the kernel, draw for one arm at a time, which shortens rejections and spares registers.
-
-    The sampler takes its parameters and then a stream.
-    """
-
-    @functools.wraps(sampler)
-    def sample(*arguments: Any) -> Any:
-        *parameters, stream = arguments
-        alone = jnp.ndim(stream.position) == jnp.ndim(stream.key[0]) == 0
-        shapes = {jnp.shape(each) for each in (*parameters, stream.cell)}
-        if target() != KERNEL or not alone or len(shapes) > 1 or jnp.ndim(stream.cell) != 1:
-            return sampler(*arguments)
-        entries = jnp.arange(len(stream.cell), dtype=jnp.int32)
-
-        def draw(entry: Array) -> Any:
-            own = dataclasses.replace(stream, cell=stream.cell[entry])
-            return sampler(*(each[entry] for each in parameters), own)
-
-        def keep(entry: Array, drawn: Any) -> Any:
-            return jax.tree.map(functools.partial(jnp.where, entries == entry), draw(entry), drawn)
-
-        like = jax.eval_shape(draw, entries[0])
-        blank = jax.tree.map(lambda each: jnp.zeros(len(entries), each.dtype), like)
-        return lax.fori_loop(0, len(entries), keep, blank)
-
-    return sample
+    return lax.optimization_barrier(value) if on_accelerator() else fence(value)
 
 
 def divide(total: Array, count: Array) -> Array:
     """total / count, rounded correctly for a count from 1 to 2**20, so that 1/3 ties with 3/9.
 
-    An accelerator's float32 division may be off by two units in the last place.
+    XLA's float32 division on an accelerator may be off by two units in the last place.
     """
-    if on_cpu() or total.dtype != jnp.float32:
+    if not on_accelerator() or total.dtype != jnp.float32:
         return total / count
-    return exact_quotient(total, count)
 
-
-@jax.jit  # under this name, the kernel replaces it
-def exact_quotient(total: Array, count: Array) -> Array:
     def halves(value: Array) -> tuple[Array, Array]:
         bits = lax.bitcast_convert_type(lax.stop_gradient(value), jnp.int32)
         high = lax.bitcast_convert_type(bits & -4096, jnp.float32)

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from .backend import barrier, fence
+from .backend import barrier
 from .elementary import expm1, is_single, log1p, polynomial
 
 _BINET = (1 / 12, 1 / 30, 53 / 210, 195 / 371, 22999 / 22737)  # Stieltjes' continued fraction
@@ -27,22 +27,22 @@ def upper_rank(a: Array, b: Array, tail: Array) -> Array:
     n, level = a + b, -jnp.log(tail)
     by_n, by_a, by_b = 1 / n, 1 / a, 1 / b
     of_n, of_a, of_b = map(_stirling_remainder, (by_n, by_a, by_b))
-    height = fence(level + of_n - of_a - of_b)
+    height = level + of_n - of_a - of_b
 
     def halley(u: Array, terms: int) -> Array:
         """Here u is r less its value at the mean, and `excess` is nx - a."""
-        excess = fence(-b * expm1(-u))
+        excess = -b * expm1(-u)
         x, y = (a + excess) * by_n, (b - excess) * by_n
-        fraction = fence(_continued_fraction(a, b, y, excess, terms))
+        fraction = _continued_fraction(a, b, y, excess, terms)
         slope = 1 / fraction
         # log(x^a y^b / B(a, b) / fraction / tail), without the huge terms that cancel in it
-        miss = fence(a * log1p(excess * by_a) - b * u + height)
-        miss = fence(miss + jnp.log(a * by_n * b * slope**2 / (2 * np.pi)) / 2)
+        miss = a * log1p(excess * by_a) - b * u + height
+        miss += jnp.log(a * by_n * b * slope**2 / (2 * np.pi)) / 2
         bend = 1 - (excess + y) * slope
         return barrier(u + miss * x * slope / jnp.maximum(1 + miss * bend / 2, 0.5))
 
     z = jnp.sqrt(jnp.maximum(2 * level - jnp.log(4 * np.pi * level), 0))  # a normal's quantile
-    start = lax.stop_gradient(fence(z * jnp.sqrt(a * by_n * by_b) + z**2 * by_b / 2.5))
+    start = lax.stop_gradient(z * jnp.sqrt(a * by_n * by_b) + z**2 * by_b / 2.5)
     return log1p(a * by_b) + functools.reduce(halley, (1, 5) if is_single(a) else (2, 8, 24), start)
 
 

@@ -11,7 +11,6 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from .backend import fence
 
 _LOG_ROOT_TAU = math.log(2 * math.pi) / 2
 
@@ -48,7 +47,7 @@ def student(x: Array, df: Array, loc: Array, scale: Array) -> Array:
 
 def logit_of_beta(logit: Array, a: Array, b: Array) -> Array:
     """Of log(X / (1 - X)), for X ~ Beta(a, b)."""
-    shared = fence(jnp.log(1 + jnp.exp(-jnp.abs(logit))))
+    shared = jnp.log(1 + jnp.exp(-jnp.abs(logit)))
     below = jnp.where(logit < 0, logit, 0)  # whose slope at 0 matches that of abs
     return a * (below - shared) + b * (below - logit - shared) - log_beta_function(a, b)
 
@@ -63,5 +62,5 @@ def where_finite(density: Callable[..., Array], draws: Array, *parameters: Array
     draws, *broadcast = jnp.broadcast_arrays(draws, *parameters)
     finite = ~jnp.isinf(draws)
     # Fenced, each arm's term of a gradient is computed before their sum, and so vectorises.
-    safe = (fence(jnp.where(finite, parameter, 1)) for parameter in broadcast)
+    safe = (jnp.where(finite, parameter, 1) for parameter in broadcast)
     return jnp.where(finite, density(jnp.where(finite, draws, 0), *safe), 0)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from .backend import on_cpu
+from .backend import on_accelerator
 from .elementary import function_error
 
 Pair = tuple[Array, Array]
@@ -91,8 +91,8 @@ def minimise(
 
 
 def solve_each(solve: Callable[[Any], _Found], problems: Any) -> _Found:
-    """Solve along the first axis. On the CPU they go in turn, so that each stops by itself."""
-    return lax.map(solve, problems) if on_cpu() else jax.vmap(solve)(problems)
+    """Solve along the first axis. They go in turn where they can, so that each stops by itself."""
+    return jax.vmap(solve)(problems) if on_accelerator() else lax.map(solve, problems)
 
 
 def _choose(condition: Array, chosen: Any, other: Any) -> Any:

@@ -23,7 +23,6 @@ import jax.numpy as jnp
 from jax import Array
 from jax.lax import stop_gradient
 
-from .backend import SIMD, simd_sum
 from .derivatives import one_unless_differentiated
 from .descent import Expansion, Minimum, Pair, Solver, minimise
 from .elementary import log1p
@@ -50,7 +49,7 @@ class Sample(NamedTuple):
         """By how much the sample's moment is above the bound."""
         if self.powers is None:
             return -jnp.ones_like(self.mean)
-        return simd_sum(self.weights * (self.powers - 1))
+        return jnp.sum(self.weights * (self.powers - 1), axis=-1)
 
 
 class Optimum(NamedTuple):
@@ -184,13 +183,8 @@ def _sums(sample: Sample, ray: _Ray, share: Array) -> _Sums:
     if ray.turn is not None:
         by_u = share * ray.turn * inverse
         terms += [by_u, by_u * by_s, by_u * by_u]
-    sums = [simd_sum(sample.weights * term) for term in terms]
+    sums = [jnp.sum(sample.weights * term, axis=-1) for term in terms]
     return _Sums._make(sums + [jnp.zeros_like(share)] * (len(_Sums._fields) - len(terms)))
-
-
-def padding(length: int) -> int:
-    """The rewards of no weight that make a sample of this length quickest to sum."""
-    return -length % SIMD
 
 
 def _box(sample: Sample) -> tuple[Pair, Pair]:
@@ -262,7 +256,7 @@ def _upper_start(sample: Sample, level: Array, start: Pair) -> Pair:
 
 
 def _variance(sample: Sample) -> Array:
-    return simd_sum(sample.weights * (sample.values - sample.mean) ** 2)
+    return jnp.sum(sample.weights * (sample.values - sample.mean) ** 2, axis=-1)
 
 
 def _past_valley(sample: Sample, u: Array, atom: Array) -> Array:

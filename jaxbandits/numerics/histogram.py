@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from .backend import barrier, fence, on_cpu, simd_sum
+from .backend import barrier, on_accelerator
 from .tally import Sum, Tally
 
 
@@ -37,7 +37,7 @@ class Histogram(NamedTuple):
 
     def record(self, arm: Array, reward: Array, place: Array, features: Array) -> "Histogram":
         """Add a reward's `features` to the bin at `place`."""
-        sums = self._added(features[:, None], arm, fence(place))
+        sums = self._added(features[:, None], arm, place)
         return self._replace(tally=self.tally.record(arm, reward), sums=sums)
 
     def record_block(
@@ -45,26 +45,26 @@ class Histogram(NamedTuple):
     ) -> "Histogram":
         """Record the first `count` of `rewards`, whose `features` are [features, rewards]."""
         used = jnp.arange(len(rewards), dtype=jnp.int32) < count
-        block, places = jnp.zeros(self.sums.value.shape[1:]), fence(places)
+        block = jnp.zeros(self.sums.value.shape[1:])
 
         def add(index: Array, block: Array) -> Array:
             place = lax.dynamic_index_in_dim(places, index, keepdims=False)
             column = _column(block, place) + _column(features, index)
             return lax.dynamic_update_slice_in_dim(block, column, place, 1)
 
-        if on_cpu():  # a scatter would keep the rounds from compiling as one kernel
-            block = lax.fori_loop(jnp.int32(0), count, add, block)
-        else:  # and there it adds in no fixed order
+        if on_accelerator():  # where a scatter would add in no fixed order
             bins = jnp.arange(block.shape[1], dtype=jnp.int32)
             inside = used[None] & (bins[:, None] == places[None])
             block = jnp.sum(jnp.where(inside[None], features[:, None], 0), axis=-1)
+        else:
+            block = lax.fori_loop(jnp.int32(0), count, add, block)
         tally = self.tally.record_block(arm, rewards, count)
         return self._replace(tally=tally, sums=self._added(block, arm, jnp.int32(0)))
 
     def total_within(self, cut: Array) -> Array:
         """For each arm, the second feature's sum over the bins where its mean is within ±`cut`."""
         counts, totals = self.sums.value[:, 0], self.sums.value[:, 1]
-        return simd_sum(jnp.where(jnp.abs(totals) <= cut[:, None] * counts, totals, 0))
+        return jnp.sum(jnp.where(jnp.abs(totals) <= cut[:, None] * counts, totals, 0), axis=-1)
 
     def counting(self, converged: Array) -> "Histogram":
         """Add the solves that failed."""

@@ -6,7 +6,6 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from .backend import fence
 from .elementary import expm1, is_single, log1p, polynomial
 
 Divergence = Callable[[Array, Array], Array]
@@ -62,7 +61,7 @@ def _halley(expand: Callable[[Array], tuple[Array, Array, Array]], root: Array) 
     for _ in range(2 if is_single(root) else 3):
         value, slope, bend = expand(root)
         step = 2 * value * slope / (2 * slope**2 - bend)
-        root = fence(jnp.where(jnp.abs(step) < root, root - step, root))
+        root = jnp.where(jnp.abs(step) < root, root - step, root)
     return root
 
 

@@ -13,7 +13,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from .backend import fence
 from .derivatives import by_forward_mode
 from .elementary import is_single, log1p, polynomial
 from .selection import pick
@@ -64,7 +63,7 @@ def logit_of_beta(a: Array, b: Array) -> Bumps:
 
     def log_height(shift: Array) -> Array:
         up, down = q * shift, -p * shift
-        bend = log1p(fence(p * _exp_remainder(up) + q * _exp_remainder(down)))
+        bend = log1p(p * _exp_remainder(up) + q * _exp_remainder(down))
         far = jnp.where(shift > 0, up + jnp.log(p), down + jnp.log(q))
         bend = jnp.where(jnp.maximum(up, down) < 60, bend, far)
         return (a - top) * up + (b - bottom) * down - (a + b) * bend
@@ -128,11 +127,9 @@ def _march(laws: Bumps) -> Array:
         x, mass, best = state
         allowed = jnp.maximum(pace * (width + jnp.abs(x - centre) / 4), 0.9 * (low - x))
         step = jnp.min(jnp.where(wanted(x), lax.stop_gradient(allowed), jnp.inf))
-        step = fence(jnp.maximum(step, jnp.abs(x) * 2.0**-20))
+        step = jnp.maximum(step, jnp.abs(x) * 2.0**-20)
         shifts = (x - centre + node * step for node in _NODES.tolist())
-        heights = [
-            fence(jnp.where(rivals, step / width * jnp.exp(laws.log_height(d)), 0)) for d in shifts
-        ]
+        heights = [jnp.where(rivals, step / width * jnp.exp(laws.log_height(d)), 0) for d in shifts]
 
         def mass_by(weights: list[float]) -> Array:
             return sum((w * height for w, height in zip(weights, heights, strict=True)), mass)
@@ -140,7 +137,7 @@ def _march(laws: Bumps) -> Array:
         after = mass_by(_WEIGHTS)
         best *= jnp.prod(jnp.maximum(mass / after, 1e-12))
         for weight, partial, height in zip(_WEIGHTS, _PARTIAL, heights, strict=True):
-            share = fence(jnp.clip(mass_by(partial) / after, 1e-12, 1))
+            share = jnp.clip(mass_by(partial) / after, 1e-12, 1)
             best += weight * height / after * (jnp.prod(share) / share)
         return x + step, after, best
 

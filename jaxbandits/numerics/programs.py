@@ -1,4 +1,4 @@
-"""Traced programs: what their operations are, and when a compiled one may be used again.
+"""Traced programs: what they depend on, and when a compiled one may be used again.
 
 JAX reuses a program whenever the shapes match, though a user's method may read a global or a
 closure that has since changed. So users' code is traced at every call, and known by its digest.
@@ -9,56 +9,25 @@ import functools
 import hashlib
 import re
 import weakref
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
 import equinox as eqx
 import jax
 import numpy as np
-from jax.ad_checkpoint import checkpoint_name
 from jax.extend import core
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr", "custom_vjp_call": "call_jaxpr"}
-"""The operations that only call a program, and the parameter that holds it."""
-
-BROADCASTING = frozenset(
-    "add add_any sub mul div rem max min pow and or xor eq ne lt le gt ge select_n "  # noqa: SIM905
-    "shift_left shift_right_logical shift_right_arithmetic polynomial".split()
-)
-ELEMENTWISE = BROADCASTING | frozenset(
-    "abs neg not sign floor ceil round sqrt rsqrt square integer_pow exp exp2 expm1 "  # noqa: SIM905
-    "log log1p logistic tanh sin cos cbrt erf erf_inv is_finite population_count clamp "
-    "convert_element_type bitcast_convert_type".split()
-)
-
-
-def in_any_lane(flag: Any) -> Any:
-    """Whether it holds for any of the runs that move in step. For a run alone it is `flag`."""
-    return checkpoint_name(flag, in_any_lane.__name__)
-
-
-def joins_lanes(equation: Any) -> bool:
-    return equation.primitive.name == "name" and equation.params["name"] == in_any_lane.__name__
-
-
-def reached_outputs(jaxpr: Any, marked: list[bool]) -> list[bool]:
-    """Which outputs the marked inputs may affect."""
-    reached = {atom for atom, flag in zip(jaxpr.invars, marked, strict=True) if flag}
-
-    def flags(atoms: Sequence[Any]) -> list[bool]:
-        return [not isinstance(atom, core.Literal) and atom in reached for atom in atoms]
-
-    for equation in jaxpr.eqns:
-        if any(flags(equation.invars)) and not joins_lanes(equation):
-            reached.update(equation.outvars)
-    return flags(jaxpr.outvars)
-
 
 def depends(function: Callable[[Any], Any], array: Any) -> bool:
     """Whether a function's result may change with its argument."""
-    return any(reached_outputs(jax.make_jaxpr(function)(array).jaxpr, [True]))
+    jaxpr = jax.make_jaxpr(function)(array).jaxpr
+    reached = set(map(id, jaxpr.invars))
+    for equation in jaxpr.eqns:
+        if reached.intersection(map(id, equation.invars)):
+            reached.update(map(id, equation.outvars))
+    return bool(reached.intersection(map(id, jaxpr.outvars)))
 
 
 class Recent(collections.OrderedDict[Hashable, Any]):

@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from .backend import fence
 from .descent import Pair
 from .standing import Costs, Standing
 
@@ -100,7 +99,7 @@ def _step(
 
 def _gaussian_root(alpha: Array, beta: Array) -> Array:
     """The z near 1 with Σ αβ / (z - α)² = 1, by Newton's method on that sum to the power -1/2."""
-    reach = fence(jnp.sqrt(alpha) * jnp.sqrt(beta))
+    reach = jnp.sqrt(alpha) * jnp.sqrt(beta)
     floor = jnp.max(alpha + reach)
     root = jnp.maximum(floor, 1)
     for _ in range(2):

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from . import kl
-from .backend import entry_by_entry, fence, on_cpu
+from .backend import on_accelerator
 from .elementary import normal_quantile, polynomial
 
 if TYPE_CHECKING:  # a stream's own methods draw from these
@@ -19,7 +19,7 @@ if TYPE_CHECKING:  # a stream's own methods draw from these
 
 def coin(p: Array, stream: Stream) -> Array:
     """1.0 with probability `p`, else 0.0, flipped once however many arms' sums read it."""
-    return fence((stream.uniform() < p).astype(float))
+    return (stream.uniform() < p).astype(float)
 
 
 def outcome(ends: Array, row: Array, stream: Stream) -> Array:
@@ -27,7 +27,7 @@ def outcome(ends: Array, row: Array, stream: Stream) -> Array:
     uniform, column, columns = stream.uniform(), jnp.int32(0), ends.shape[-1]
     for power in reversed(range((columns - 1).bit_length())):
         beyond = jnp.minimum(column + 2**power, columns)
-        column = fence(jnp.where(ends[row, beyond - 1] <= uniform, beyond, column))
+        column = jnp.where(ends[row, beyond - 1] <= uniform, beyond, column)
     return column
 
 
@@ -49,7 +49,6 @@ def first_accepted(attempt: Callable[[Stream], Array], stream: Stream, attempts:
     )[1]
 
 
-@entry_by_entry
 def gamma_parts(shape: Array, stream: Stream) -> tuple[Array, Array]:
     """(scale, exponent) with scale * exp(exponent) ~ Gamma(shape), by Marsaglia and Tsang (2000).
 
@@ -60,9 +59,8 @@ def gamma_parts(shape: Array, stream: Stream) -> tuple[Array, Array]:
     width, boost = lax.rsqrt(9 * scale), jnp.where(small, 1 / shape, 0)
 
     def attempt(stream: Stream) -> Array:
-        # The fences cut one long chain of operations into short ones, which the CPU overlaps.
-        first, second = map(fence, stream.bits())
-        y = fence(width * normal_quantile(((first >> 9).astype(float) + 0.5) * 2.0**-22 - 1))
+        first, second = stream.bits()
+        y = width * normal_quantile(((first >> 9).astype(float) + 0.5) * 2.0**-22 - 1)
         # log(1 + y) less its first three terms, which cancel when the shape is large.
         cubic, near = y * polynomial(-y, [1, 1 / 2, 1 / 3]), jnp.abs(y) < 0.05
         series = -(y**4) * polynomial(-y, [1 / 4, 1 / 5, 1 / 6, 1 / 7])
@@ -80,7 +78,6 @@ def log_of_gamma(shape: Array, stream: Stream) -> Array:
     return jnp.log(scale) + exponent
 
 
-@entry_by_entry
 def logit_of_beta(a: Array, b: Array, stream: Stream) -> Array:
     """log(X / (1 - X)) for X ~ Beta(a, b)."""
     first, second = stream.split()
@@ -97,8 +94,15 @@ def log_factorial_excess(count: Array) -> Array:
 
 
 def poisson(mean: Array, stream: Stream) -> Array:
-    small = _poisson_by_inversion(jnp.minimum(mean, 10), stream.uniform())
-    return jnp.where(mean < 10, small, _poisson_by_rejection(jnp.maximum(mean, 10), stream))
+    def small() -> Array:
+        return _poisson_by_inversion(jnp.minimum(mean, 10), stream.uniform())
+
+    def large() -> Array:
+        return _poisson_by_rejection(jnp.maximum(mean, 10), stream)
+
+    if jnp.ndim(mean):
+        return jnp.where(mean < 10, small(), large())
+    return lax.cond(mean < 10, small, large)
 
 
 def _poisson_by_inversion(mean: Array, uniform: Array) -> Array:
@@ -113,7 +117,7 @@ def _poisson_by_inversion(mean: Array, uniform: Array) -> Array:
         return tail, sums[1] + (uniform < tail).astype(float)
 
     zero = jnp.zeros_like(mean * uniform)
-    return lax.fori_loop(0, last, add, (zero, zero), unroll=not on_cpu())[1]
+    return lax.fori_loop(0, last, add, (zero, zero), unroll=on_accelerator())[1]
 
 
 def _poisson_by_rejection(mean: Array, stream: Stream) -> Array:

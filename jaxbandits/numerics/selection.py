@@ -41,6 +41,7 @@ def argmax(scores: Array, stream: Stream) -> Array:
 
     The tied arms are packed into words, so that one random number serves them all.
     """
+    scores = fence(scores)  # or else none might equal their maximum
     tied = scores == jnp.max(scores)
     if len(scores) <= 32:
         bits = _pack(tied)
@@ -54,21 +55,15 @@ def argmax(scores: Array, stream: Stream) -> Array:
         def before(row: Array) -> Array:
             return counts.sum(where=rows < row, dtype=jnp.uint32)
 
-        rank = fence(word(stream.integer(count)))
+        rank = word(stream.integer(count))
         row = _last_within(before, rank, len(words))
         arm = 32 * row + _set_bit(pick(words, row.astype(jnp.int32)), rank - before(row))
-    return fence(jnp.where(count > 0, arm.astype(jnp.int32), -1))
-
-
-def argmax_and_scores(scores: Array, stream: Stream) -> tuple[Array, Array]:
-    """For costly scores that are read again."""
-    scores = fence(scores)
-    return argmax(scores, stream), scores
+    return jnp.where(count > 0, arm.astype(jnp.int32), -1)
 
 
 def flip(chance: Array, stream: Stream) -> Array:
     """True with this chance."""
-    return fence(stream.uniform()) < chance
+    return stream.uniform() < chance
 
 
 def weighted(weights: Array, stream: Stream) -> Array:
@@ -76,7 +71,7 @@ def weighted(weights: Array, stream: Stream) -> Array:
     # The leaders come last, so that unlikely arms lie where uniforms are finest.
     weights, (coin, ties) = fence(weights), stream.split()
     ends = jnp.cumsum(jnp.where(weights < 1, weights, 0))
-    passed = jnp.sum(ends <= fence(coin.uniform() * weights.sum()), dtype=jnp.int32)
+    passed = jnp.sum(ends <= coin.uniform() * weights.sum(), dtype=jnp.int32)
     trailing = (passed < len(weights)) & (weights.max() == 1)  # NaN is left to argmax
     return jnp.where(trailing, passed, argmax(weights, ties))
 

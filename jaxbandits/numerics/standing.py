@@ -5,7 +5,6 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from .backend import fence
 from .selection import first_largest, one_hot
 
 
@@ -35,7 +34,7 @@ class Costs(NamedTuple):
 
     def only(self, arms: Array) -> "Costs":
         # Fused with a reduction over arms, the divergences would not vectorise across runs.
-        return Costs(*(fence(jnp.where(arms, cost, 0)) for cost in self))
+        return Costs(*(jnp.where(arms, cost, 0) for cost in self))
 
     def total(self, ratios: Array) -> Array:
         """W, if the leader weighs 1 and the others `ratios`."""

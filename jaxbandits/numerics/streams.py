@@ -16,7 +16,7 @@ from jax.scipy.special import ndtri
 from jax.typing import ArrayLike
 
 from . import counts, samplers
-from .backend import barrier, on_cpu
+from .backend import barrier, on_accelerator
 
 Words = tuple[Array, Array]
 
@@ -115,7 +115,7 @@ class Stream:
         high, low = self.bits()
         draws = jnp.where(low & 1 == 0, 1.0, -1.0) * ndtri(_unit(high, low) / 2)
         # XLA's GPU compiler would copy the long quantile into each comparison of two arms' draws.
-        return draws if on_cpu() or not draws.ndim else barrier(draws)
+        return barrier(draws) if on_accelerator() and draws.ndim else draws
 
     def integer(self, count: Array | int) -> Array:
         """Uniform on 0, ..., count - 1: the top word of 64 random bits times `count`."""

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ..numerics.selection import argmax, argmax_and_scores, flip, one_hot, pick, weighted
+from ..numerics.selection import argmax, flip, one_hot, pick, weighted
 from ..numerics.streams import Stream
 
 
@@ -112,7 +112,8 @@ class LargestDraw(Choice):
 
     def draw(self, stream: Stream) -> tuple[Array, Array]:
         luck, ties = stream.split()
-        return argmax_and_scores(self.posterior.draw(luck), ties)
+        draws = self.posterior.draw(luck)
+        return argmax(draws, ties), draws
 
     @property
     def probabilities(self) -> Array:

@@ -1,0 +1,158 @@
+"""A run's arrays. One is a formula for its entries until it has to be stored, so loops fuse."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .ir import BOOL, INDEX, Index, Value, constant
+from .operations import Operations
+
+_SELECTED = 16  # entries among which a lane finds its own sooner by selects than by an address
+
+
+def position(code: Operations, index: Index, shape: Sequence[int]) -> Value:
+    """In row-major order."""
+    found = index[0] if index else constant(0)
+    for entry, size in zip(index[1:], shape[1:], strict=True):
+        found = code.apply("add", code.apply("mul", found, size), entry)
+    return found
+
+
+@dataclasses.dataclass(eq=False)
+class Buffer:
+    """Memory in which each entry has its lanes side by side."""
+
+    code: Operations
+    pointer: str
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    wide: bool
+    stored: np.dtype[Any]  # it differs from `dtype` for flags
+    stride: Value
+    is_local: bool = False
+
+    @staticmethod
+    def local(code: Operations, shape: tuple[int, ...], dtype: Any, wide: bool) -> "Buffer":
+        stored, width = INDEX if dtype == BOOL else dtype, code.target.width if wide else 1
+        kind = f"[{math.prod(shape)} x {code.type(stored, wide)}]"
+        pointer = code.allocated(kind, math.prod(shape) * width * stored.itemsize)
+        return Buffer(code, pointer, shape, dtype, wide, stored, constant(width), True)
+
+    def load(self, index: Index) -> Value:
+        place = position(self.code, index, self.shape)
+        if places := self._candidates(place):
+            found = self.code.select_n(place, *map(self._read, places))
+        else:
+            found = self._read(place)
+        return self.code.converted(found, self.dtype)
+
+    def store(self, index: Index, value: Value, mask: Value | None = None) -> None:
+        code, place = self.code, position(self.code, index, self.shape)
+        value = code.cast("sext" if self.is_local else "zext", value, self.stored)
+        for other in (places := self._candidates(place)):
+            here = code.apply("eq", place, other)
+            self._write(other, value, here if mask is None else code.apply("and", here, mask))
+        if not places:
+            self._write(place, value, mask)
+
+    def _candidates(self, place: Value) -> list[Value]:
+        size, registers = math.prod(self.shape), self.code.target.registers * self.is_local
+        selected = place.constant is None and size <= (_SELECTED if place.wide else registers)
+        return list(map(constant, range(size))) if selected else []
+
+    def _address(self, place: Value) -> str:
+        code, offset = self.code, self.code.apply("mul", place, self.stride)
+        if place.wide and self.wide:
+            lanes = ", ".join(f"i32 {lane}" for lane in range(code.target.width))
+            offset = code.apply("add", offset, Value(f"<{lanes}>", INDEX, True))
+        step = f"getelementptr inbounds {code.type(self.stored)}, ptr {self.pointer}"
+        kind = f"<{code.target.width} x ptr>" if place.wide else "ptr"
+        return f"{kind} {code.pure(f'{step}, {code.typed(offset)}', INDEX).text}"
+
+    def _lane_by_lane(self, verb: str, result: str, *operands: str) -> str:
+        code, everywhere = self.code, self.code.widened(constant(True, BOOL))
+        name = f"@llvm.masked.{verb}.{code.suffix(self.stored, True)}.v{code.target.width}p0"
+        given = [*operands, "i32 1", code.typed(everywhere)]
+        given += [f"{result} poison"] * (verb == "gather")
+        kinds = ", ".join(each[: each.find(">") + 1] or "i32" for each in given)
+        code.declarations[f"declare {result} {name}({kinds})"] = None
+        return f"call {result} {name}({', '.join(given)})"
+
+    def _read(self, place: Value) -> Value:
+        address, wide = self._address(place), self.wide or place.wide
+        kind = self.code.type(self.stored, wide)
+        load = f"load {kind}, {address}, align {self.stored.itemsize}"
+        load = self._lane_by_lane("gather", kind, address) if place.wide else load
+        return self.code.emit(load, self.stored, wide)
+
+    def _write(self, place: Value, value: Value, mask: Value | None) -> None:
+        code, address = self.code, self._address(place)
+        value = value if mask is None else code.select(mask, value, self._read(place))
+        given = code.typed(code.widened(value) if self.wide else value)
+        store = f"store {given}, {address}, align {self.stored.itemsize}"
+        code.lines.append(
+            self._lane_by_lane("scatter", "void", given, address) if place.wide else store
+        )
+
+
+@dataclasses.dataclass(eq=False)
+class Array:
+    code: Operations
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    wide: bool
+    entry: Callable[[Index], Value]
+    sources: Sequence["Array"] = ()  # which `entry` reads
+    aligned: bool = False  # whether it reads them at its own index alone
+    cost: int = 0  # of `entry`, in operations
+    buffer: Buffer | None = None
+
+    def __post_init__(self) -> None:
+        self.number = next(self.code.numbers)
+        if not self.shape:
+            value = self.entry(())
+            self.entry, self.sources, self.cost, self.buffer = lambda _: value, (), 0, None
+
+    @staticmethod
+    def of(x: Buffer, cost: int = 0) -> "Array":
+        return Array(x.code, x.shape, x.dtype, x.wide, x.load, cost=cost, buffer=x)
+
+    def at(self, index: Index) -> Value:
+        if not self.shape:
+            return self.entry(())
+        known = self.code.known
+        if (self, index) not in known:
+            # In the order of the program, and not by recursion, as a cipher's chain is long.
+            for each in upstream([self], lambda x: x.aligned and (x, index) not in known):
+                if each.shape and (each, index) not in known:
+                    known[each, index] = each.entry(index)
+        return known[self, index]
+
+
+def upstream(arrays: Iterable[Array], passes: Callable[[Array], bool] = bool) -> list[Array]:
+    """These arrays and all that they read by way of those that pass, earliest first."""
+    found, waiting = set(), list(arrays)
+    while waiting:
+        if (array := waiting.pop()) not in found:
+            found.add(array)
+            waiting.extend(array.sources if passes(array) else ())
+    return sorted(found, key=lambda array: array.number)
+
+
+def cost_of(*arrays: Array) -> int:
+    return sum(array.cost for array in upstream(arrays))
+
+
+def write(pairs: Iterable[tuple[Buffer, Array]], mask: Value | None = None) -> None:
+    """One loop for each shape. Each pass reads all that it needs before it writes."""
+    groups: dict[Any, list[tuple[Buffer, Array]]] = {}
+    for pair in pairs:
+        groups.setdefault(pair[0].shape, []).append(pair)
+    for shape, group in groups.items():
+        buffers, arrays = zip(*group, strict=True)
+        for index in buffers[0].code.indices(shape, cost_of(*arrays) + len(group)):
+            for buffer, value in zip(buffers, [x.at(index) for x in arrays], strict=True):
+                buffer.store(index, value, mask if buffer.wide else None)

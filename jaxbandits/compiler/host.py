@@ -1,0 +1,150 @@
+"""A kernel as machine code for this processor, with its lanes in SIMD vectors."""
+
+import concurrent.futures
+import ctypes
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import llvmlite.binding as llvm
+import numpy as np
+
+from .ir import Target
+from .kernels import Kernel, optimised
+
+# As in XLA's own code, subnormal numbers count as 0. They would also be very slow.
+_FLUSHING = {
+    "x86_64": (
+        """declare void @llvm.x86.sse.stmxcsr(ptr)
+        declare void @llvm.x86.sse.ldmxcsr(ptr)""",
+        """%old = alloca i32
+        %new = alloca i32
+        call void @llvm.x86.sse.stmxcsr(ptr %old)
+        store i32 40896, ptr %new
+        call void @llvm.x86.sse.ldmxcsr(ptr %new)""",
+        "call void @llvm.x86.sse.ldmxcsr(ptr %old)",
+    ),
+    "aarch64": (
+        """declare i64 @llvm.aarch64.get.fpcr()
+        declare void @llvm.aarch64.set.fpcr(i64)""",
+        """%old = call i64 @llvm.aarch64.get.fpcr()
+        %new = or i64 %old, 16777216
+        call void @llvm.aarch64.set.fpcr(i64 %new)""",
+        "call void @llvm.aarch64.set.fpcr(i64 %old)",
+    ),
+}
+_MODULE = """{declarations}
+define internal void @play({parameters}, i32 %lane, i32 %lanes, ptr noalias %scratch) noinline {{
+{body}
+ret void
+}}
+define void @play_lanes(ptr %arrays, i32 %lanes, ptr %scratch) {{
+start:
+{before}
+{loads}
+br label %next
+next:
+%lane = phi i32 [0, %start], [%following, %next]
+call void @play({parameters}, i32 %lane, i32 %lanes, ptr %scratch)
+%following = add i32 %lane, {width}
+%more = icmp slt i32 %following, %lanes
+br i1 %more, label %next, label %done
+done:
+{after}
+ret void
+}}"""
+_SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int32, ctypes.c_void_p)
+import os
+
+
+class HostKernel:
+    """A lane's results are the same at every `width`."""
+
+    def __init__(self, kernel: Kernel, width: int, triple: str | None = None) -> None:
+        self.kernel, self.width, self.triple = kernel, width, triple or llvm.get_process_triple()
+        code = kernel.written(
+            Target(width, unrolled=int(os.environ.get("UNROLL", 200)), registers=0, stack=2048)
+        )
+        processor = self.triple.partition("-")[0].replace("arm64", "aarch64")
+        declared, before, after = _FLUSHING.get(processor, ("", "", ""))
+        self.scratch_bytes, pointers = code.scratch_bytes, kernel.pointers
+        self.source = _MODULE.format(
+            declarations="\n".join([declared, *code.declarations]),
+            parameters=", ".join(f"ptr noalias {name}" for name in pointers),
+            body="\n".join(code.prologue + code.lines),
+            loads="\n".join(
+                f"{x}at = getelementptr ptr, ptr %arrays, i32 {n}\n{x} = load ptr, ptr {x}at"
+                for n, x in enumerate(pointers)
+            ),
+            **{"before": before, "after": after, "width": width},
+        )
+
+    def compile(self) -> "HostKernel":
+        machine = llvm.Target.from_triple(self.triple).create_target_machine(
+            llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten(), opt=2, jit=True
+        )
+        self._engine = llvm.create_mcjit_compiler(optimised(self.source, machine), machine)
+        self._engine.finalize_object()
+        self._play = _SIGNATURE(self._engine.get_function_address("play_lanes"))
+        return self
+
+    def __call__(self, shared: Any, lanes: Any) -> Any:
+        """Other threads run meanwhile."""
+        return self.kernel.results(self._on_arrays(*self.kernel.inputs(shared, lanes)))
+
+    def in_trace(self, shared: Any, lanes: Any, threads: int) -> Any:
+        """The same call as an operation of JAX's, whose lanes so many threads share."""
+        inputs, program = self.kernel.inputs(shared, lanes), self.kernel.program
+        count, rank = len(inputs[1][0]), jnp.ndim(inputs[1][0])
+
+        def called(*words: Any) -> list[np.ndarray]:
+            shared, own = jax.tree.map(_from_words, words, dtypes)
+            batch = own[0].shape[: own[0].ndim - rank]  # of a caller's `vmap`
+            made = [np.empty((*batch, count, *x.shape), x.dtype) for x in program.outputs]
+            step = (
+                math.ceil(count / self.width / math.ceil(4 * threads / math.prod(batch)))
+                * self.width
+            )
+
+            def play(index: tuple[int, ...]) -> None:
+                cell, part = index[:-1], slice(index[-1] * step, (index[-1] + 1) * step)
+                found = self._on_arrays([x[cell] for x in shared], [x[cell][part] for x in own])
+                for whole, values in zip(made, found, strict=True):
+                    whole[cell][part] = values
+
+            with concurrent.futures.ThreadPoolExecutor(threads) as pool:
+                list(pool.map(play, np.ndindex(*batch, math.ceil(count / step))))
+            return [x[..., None].view(np.uint8) for x in made]
+
+        # As bytes, since XLA's own threads would narrow 64-bit types.
+        dtypes = jax.tree.map(lambda x: x.dtype, inputs)
+        like = [
+            jax.ShapeDtypeStruct((count, *x.shape, x.dtype.itemsize), np.uint8)
+            for x in program.outputs
+        ]
+        words = jax.tree.map(lambda x: jnp.asarray(x)[..., None].view(np.uint8), inputs)
+        made = jax.pure_callback(called, like, *words, vmap_method="broadcast_all")
+        return self.kernel.results(
+            [x.view(y.dtype)[..., 0] for x, y in zip(made, program.outputs, strict=True)]
+        )
+
+    def _on_arrays(self, shared: list[Any], own: list[Any]) -> list[np.ndarray]:
+        count, program = len(own[0]), self.kernel.program
+        lanes = math.ceil(count / self.width) * self.width
+        spare = slice(None) if lanes == count else np.arange(lanes).clip(max=count - 1)
+        own = [np.asarray(x)[spare].transpose(*range(1, x.ndim), 0) for x in own]
+        given = [
+            np.ascontiguousarray(x, like.dtype)
+            for x, like in zip((*shared, *own), program.inputs, strict=True)
+        ]
+        made = [np.empty((*like.shape, lanes), like.dtype) for like in program.outputs]
+        arrays = np.array([x.ctypes.data for x in given + made], np.uintp)
+        scratch = np.empty(self.scratch_bytes + 64, np.uint8)
+        self._play(arrays.ctypes.data, lanes, -(-scratch.ctypes.data // 64) * 64)
+        return [x.transpose(-1, *range(x.ndim - 1))[:count] for x in made]
+
+
+def _from_words(array: Any, dtype: Any) -> np.ndarray:
+    return np.ascontiguousarray(array).view(dtype)[..., 0]

@@ -1,0 +1,111 @@
+"""A function of one lane as the body of an LLVM function, which a host or a card then wraps."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import llvmlite.binding as llvm
+import numpy as np
+
+from .arrays import Array, Buffer, write
+from .ir import BOOL, INDEX, Target, Value, constant
+from .lowering import COSTLY, Scope
+from .operations import Operations
+from .programs import flattened
+
+llvm.initialize_all_targets()
+llvm.initialize_all_asmprinters()
+
+
+def _is_key(leaf: Any) -> bool:
+    return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
+def _plain(tree: Any) -> list[Any]:
+    return [jax.random.key_data(x) if _is_key(x) else x for x in jax.tree.leaves(tree)]
+
+
+def _typed(leaves: Any, like: Any) -> Any:
+    def typed(leaf: Any, like: Any) -> Any:
+        return jax.random.wrap_key_data(leaf, impl="threefry2x32") if _is_key(like) else leaf
+
+    return jax.tree.map(typed, jax.tree.unflatten(jax.tree.structure(like), leaves), like)
+
+
+class Kernel:
+    """`vmap(function, (None, 0))` for `function(shared, lane)`, given the types of those two.
+
+    Its code takes a pointer for each array in turn: the constants, `shared`, the lanes and the
+    results. The last two have the lanes on their last axis. It is also given the number of lanes,
+    the first one that it is to play, and room for large arrays.
+    """
+
+    def __init__(self, function: Callable[[Any, Any], Any], shared: Any, lane: Any) -> None:
+        def on_leaves(*leaves: Any) -> Any:
+            results = function(*map(_typed, leaves, (shared, lane)))
+            self.like = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), results)
+            return _plain(results)
+
+        inputs = [
+            jax.eval_shape(_plain, x)
+            if any(map(_is_key, jax.tree.leaves(x)))
+            else jax.tree.leaves(x)
+            for x in (shared, lane)
+        ]
+        traced = jax.make_jaxpr(on_leaves)(*inputs)
+        # Constants are inputs, as they may be large, or tracers of a caller's.
+        self.constants, self.outputs = traced.consts, traced.out_avals
+        jaxpr = traced.jaxpr
+        hoisted = jaxpr.replace(constvars=[], invars=[*jaxpr.constvars, *jaxpr.invars])
+        self.program = flattened(hoisted)
+        self.n_shared = len(self.program.inputs) - len(inputs[1])
+
+    def written(self, target: Target) -> Operations:
+        """The body of `@play`, whose parameters are `self.parameters`."""
+        code, program = Operations(target), self.program
+
+        def buffer(number: int, like: Any) -> Buffer:
+            stored = np.dtype(np.uint8) if like.dtype == BOOL else like.dtype
+            pointer, own = f"%a{number}", number >= self.n_shared
+            if own:
+                step = f"getelementptr inbounds {code.type(stored)}, ptr {pointer}, i32 %lane"
+                pointer = code.emit(step, INDEX).text
+            stride = Value("%lanes", INDEX) if own else constant(1)
+            return Buffer(
+                code, pointer, like.shape, like.dtype, own and target.width > 1, stored, stride
+            )
+
+        buffers = [buffer(*each) for each in enumerate((*program.inputs, *program.outputs))]
+        given, made = buffers[: len(program.inputs)], buffers[len(program.inputs) :]
+        inputs = [Array.of(x, COSTLY * (n >= self.n_shared)) for n, x in enumerate(given)]
+        write(zip(made, Scope(code).run(program, inputs), strict=True))
+        return code
+
+    @property
+    def pointers(self) -> list[str]:
+        return [f"%a{n}" for n in range(len(self.program.inputs) + len(self.program.outputs))]
+
+    def inputs(self, shared: Any, lanes: Any) -> tuple[list[Any], list[Any]]:
+        """The arrays that all lanes read, and those with an entry for each."""
+        return _plain((self.constants, shared)), _plain(lanes)
+
+    def results(self, arrays: Any) -> Any:
+        return _typed(arrays, self.like)
+
+
+def optimised(source: str, machine: Any) -> Any:
+    """The code is already fused and vectorised, so a few quick passes are enough."""
+    module = llvm.parse_assembly(source, llvm.create_context())
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    passes = llvm.create_new_module_pass_manager()
+    for name in (
+        "sroa",
+        "instruction_combine",
+        "simplify_cfg",
+        "loop_rotate",
+        "new_gvn",
+        "aggressive_dce",
+    ):
+        getattr(passes, f"add_{name}_pass")()
+    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(1)))
+    return module
