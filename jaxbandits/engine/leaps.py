@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ..numerics.counts import binomial, hypergeometric
+from ..numerics.counts import binomial, hypergeometric, one_trial
+from ..numerics.programs import in_any_lane
 from ..numerics.selection import only_at, pick
 from ..numerics.streams import Stream, Words, threefry, word
 from ..numerics.tally import Sum
@@ -53,9 +54,7 @@ class Leaps(Way):
             won = binomial(new.astype(float), self.p, luck.spread(self.p.shape))
         else:
             new = only_at(leap.arm, rounds, pulls)
-            won = only_at(
-                leap.arm, binomial(rounds.astype(float), pick(self.p, leap.arm), luck), wins
-            )
+            won = only_at(leap.arm, _wins(rounds, pick(self.p, leap.arm), luck), wins)
         last = Leap(leap.arms, rounds, jnp.float64(leap.stride))
         state = _Leapt(horizon, leaps + 1, pulls + new, wins + won, last, new.astype(float), won)
         return run._replace(state=state)
@@ -73,6 +72,15 @@ class Leaps(Way):
         state = lax.cond(saving, hide_only_beyond, lambda: state)
         seen = Coins(state.pulls - beyond, state.wins - state.hidden_wins)
         return run._replace(state=state), showing(run, seen)
+
+
+def _wins(rounds: Array, p: Array, luck: Stream) -> Array:
+    """Both samplers make the same draw for one round, so runs in step need pay for only one."""
+    return lax.cond(
+        in_any_lane(rounds > 1),
+        lambda: binomial(rounds.astype(float), p, luck),
+        lambda: one_trial(p, luck),
+    )
 
 
 def stream_at(key: Words, stop: Array) -> Stream:

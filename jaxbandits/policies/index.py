@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, Float
 
 from ..numerics.programs import depends
-from ..numerics.selection import argmax, one_hot, only_at, pick
+from ..numerics.selection import argmax, first_largest, one_hot, only_at, pick
 from ..numerics.streams import Stream, word
 from ..numerics.tally import Tally
 from ..parameters import stands_for
@@ -94,23 +95,32 @@ class Ranking(Chooser):
         def lead(scores: Array) -> tuple[Array, Array]:
             return pick(scores, arm), jnp.max(scores, where=~leader, initial=coins.worst)
 
-        arm = argmax(self._ranks(coins.tally, now)[1], now.stream)
+        def by_rank() -> Array:
+            return argmax(self._ranks(coins.tally, now)[1], now.stream)
+
+        def outlasts() -> Array:
+            added = only_at(arm, more, coins.pulls)
+            wins = coins.wins + jnp.where(coins.win < coins.loss, added.astype(float), 0)
+            worst = coins._replace(pulls=coins.pulls + added, wins=wins).tally
+            later = now._replace(t=now.t + jnp.where(leader, 0, more))
+            own, rival = lead(self._ranks(worst, later)[1])
+            return own > rival
+
+        # Ranks can disagree only with scores that are level but for rounding.
+        scores = self._scores(coins.tally, now)
+        is_clear = jnp.sum(scores >= scores.max() - 1e-13 * abs(scores.max())) == 1
+        arm = lax.cond(is_clear, lambda: first_largest(scores), by_rank)
         leader = one_hot(arm, len(coins.pulls))
         if self.commits:
             return Leap(leader, self.stretch(coins.tally, arm), arm=arm)
 
         # `more` such rewards shrink a score's height over them by about pulls / (pulls + more).
-        own, rival = lead(self._scores(coins.tally, now))
+        own, rival = lead(scores)
         ratio = (own - coins.worst) / (rival - coins.worst)
         estimate = last.stride * pick(coins.tally.size, arm) * (ratio - 1)
         more = jnp.where(jnp.isfinite(own) & (estimate > 0), estimate, 0)
         more = jnp.minimum(more, now.horizon - now.t).astype(jnp.int64)
-        added = only_at(arm, more, coins.pulls)
-        wins = coins.wins + jnp.where(coins.win < coins.loss, added.astype(float), 0)
-        worst = coins._replace(pulls=coins.pulls + added, wins=wins).tally
-        later = now._replace(t=now.t + jnp.where(leader, 0, more))
-        own, rival = lead(self._ranks(worst, later)[1])
-        certain = (own > rival) | (more == 0)
+        certain = lax.cond(more == 0, lambda: jnp.array(True), outlasts)
         stride = jnp.where(certain, jnp.minimum(2 * last.stride, FULL_STRIDE), last.stride / 4)
         return Leap(leader, jnp.where(certain, more + 1, 1), stride, arm)
 

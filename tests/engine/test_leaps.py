@@ -8,6 +8,8 @@ import jaxbandits as jb
 from jaxbandits import models
 from jaxbandits.numerics import counts
 from jaxbandits.numerics.streams import Stream, key_words
+from jaxbandits.policies.base import Round
+from jaxbandits.policies.coins import Coins, Leap
 from tests.support import assert_within_error, reference
 
 DRAWS = 200_000
@@ -109,3 +111,25 @@ def test_counts_follow_their_law(sampler, law, cases):
         error = np.sqrt(np.maximum(below * (1 - below), 0) / DRAWS)
         assert_within_error((sample[:, None] <= cuts).mean(axis=0), below, error, rounding=1e-9)
         assert law.support(*case)[0] <= sample.min() and sample.max() <= law.support(*case)[1]
+
+
+def test_one_trial_is_the_binomial_draw():
+    """Runs in step share a sampler, so a run's draws would otherwise depend on the others."""
+    with jax.enable_x64():
+        p = np.array([0, 1e-4, 0.3, 0.5, 0.9, 1])[:, None]
+        stream = Stream(key_words(0), np.arange(50_000))
+        expected = jax.jit(counts.binomial)(1.0, p, stream)
+        np.testing.assert_array_equal(jax.jit(counts.one_trial)(p, stream), expected)
+
+
+def test_a_leap_finds_the_leader_among_indices_that_round_to_one():
+    """At level 30, 1 - index is about exp(-30 / (1 - mean)): least for the largest mean."""
+
+    @jax.jit
+    def leader(wins, position):
+        now = Round(jnp.int64(20), jnp.int64(100), Stream(key_words(0), position))
+        coins = Coins(jnp.array([10, 10]), wins)
+        return jb.KLUCB(scale=100).leap_rule(coins, now, Leap(wins > 0, jnp.int64(1))).arm
+
+    with jax.enable_x64():
+        assert {int(leader(np.array([5.0, 9.0]), n)) for n in range(20)} == {1}
