@@ -98,14 +98,8 @@ def optimised(source: str, machine: Any) -> Any:
     module = llvm.parse_assembly(source, llvm.create_context())
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     passes = llvm.create_new_module_pass_manager()
-    for name in (
-        "sroa",
-        "instruction_combine",
-        "simplify_cfg",
-        "loop_rotate",
-        "new_gvn",
-        "aggressive_dce",
-    ):
+    # Not NewGVN, which aborts the process on some programs.
+    for name in ("sroa", "instruction_combine", "simplify_cfg", "loop_rotate", "aggressive_dce"):
         getattr(passes, f"add_{name}_pass")()
     passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(1)))
     return module
