@@ -123,13 +123,18 @@ class Array:
     def at(self, index: Index) -> Value:
         if not self.shape:
             return self.entry(())
-        known = self.code.known
-        if (self, index) not in known:
-            # In the order of the program, and not by recursion, as a cipher's chain is long.
-            for each in upstream([self], lambda x: x.aligned and (x, index) not in known):
-                if each.shape and (each, index) not in known:
-                    known[each, index] = each.entry(index)
-        return known[self, index]
+        if (self, index) not in self.code.known:
+            compute([self], [index])
+        return self.code.known[self, index]
+
+
+def compute(arrays: Sequence[Array], indices: Sequence[Index]) -> None:
+    """In the order of the program, and not by recursion, as a cipher's chain is long."""
+    known = arrays[0].code.known
+    for array in upstream(arrays, lambda x: x.aligned and (x, indices[0]) not in known):
+        for index in indices if array.shape else ():
+            if (array, index) not in known:
+                known[array, index] = array.entry(index)
 
 
 def upstream(arrays: Iterable[Array], passes: Callable[[Array], bool] = bool) -> list[Array]:
@@ -152,7 +157,15 @@ def write(pairs: Iterable[tuple[Buffer, Array]], mask: Value | None = None) -> N
     for pair in pairs:
         groups.setdefault(pair[0].shape, []).append(pair)
     for shape, group in groups.items():
-        buffers, arrays = zip(*group, strict=True)
-        for index in buffers[0].code.indices(shape, cost_of(*arrays) + len(group)):
-            for buffer, value in zip(buffers, [x.at(index) for x in arrays], strict=True):
+        arrays, code = [array for _, array in group], group[0][0].code
+        cost = cost_of(*arrays) + len(group)
+        # A long chain of operations leaves the processor idle, so it takes one from each end.
+        paired = cost > code.target.chain and bool(shape)
+        for first in code.indices((*shape[:-1], (shape[-1] + 1) // 2) if paired else shape, cost):
+            indices = [first]
+            if paired:
+                indices.append((*first[:-1], code.apply("sub", constant(shape[-1] - 1), first[-1])))
+                compute(arrays, indices)
+            entries = [(x, index, array.at(index)) for index in indices for x, array in group]
+            for buffer, index, value in entries:
                 buffer.store(index, value, mask if buffer.wide else None)

@@ -1,9 +1,11 @@
 """A kernel as machine code for this processor, with its lanes in SIMD vectors."""
 
 import concurrent.futures
+import contextlib
 import ctypes
 import math
-from collections.abc import Callable
+import threading
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -55,6 +57,7 @@ done:
 {after}
 ret void
 }}"""
+_OPTIONS = threading.Lock()
 _SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int32, ctypes.c_void_p)
 import os
 
@@ -65,7 +68,13 @@ class HostKernel:
     def __init__(self, kernel: Kernel, width: int, triple: str | None = None) -> None:
         self.kernel, self.width, self.triple = kernel, width, triple or llvm.get_process_triple()
         code = kernel.written(
-            Target(width, unrolled=int(os.environ.get("UNROLL", 200)), registers=0, stack=2048)
+            Target(
+                width,
+                unrolled=int(os.environ.get("UNROLL", 400)),
+                registers=0,
+                stack=2048,
+                chain=int(os.environ.get("CHAIN", 80)),
+            )
         )
         processor = self.triple.partition("-")[0].replace("arm64", "aarch64")
         declared, before, after = _FLUSHING.get(processor, ("", "", ""))
@@ -83,10 +92,18 @@ class HostKernel:
 
     def compile(self) -> "HostKernel":
         machine = llvm.Target.from_triple(self.triple).create_target_machine(
-            llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten(), opt=2, jit=True
+            llvm.get_host_cpu_name(),
+            llvm.get_host_cpu_features().flatten(),
+            2,
+            "pic",
+            "small",
+            jit=True,
         )
-        self._engine = llvm.create_mcjit_compiler(optimised(self.source, machine), machine)
-        self._engine.finalize_object()
+        self._engine = llvm.create_mcjit_compiler(
+            optimised(self.source, machine), machine, use_lmm=True
+        )
+        with _in_written_order():
+            self._engine.finalize_object()
         self._play = _SIGNATURE(self._engine.get_function_address("play_lanes"))
         return self
 
@@ -144,6 +161,17 @@ class HostKernel:
         scratch = np.empty(self.scratch_bytes + 64, np.uint8)
         self._play(arrays.ctypes.data, lanes, -(-scratch.ctypes.data // 64) * 64)
         return [x.transpose(-1, *range(x.ndim - 1))[:count] for x in made]
+
+
+@contextlib.contextmanager
+def _in_written_order() -> Iterator[None]:
+    """LLVM's scheduler would pull interleaved chains apart. Its option is the whole process's."""
+    with _OPTIONS:
+        llvm.set_option("", "-enable-misched=false")
+        try:
+            yield
+        finally:
+            llvm.set_option("", "-enable-misched=true")
 
 
 def _from_words(array: Any, dtype: Any) -> np.ndarray:

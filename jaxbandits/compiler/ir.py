@@ -16,6 +16,7 @@ class Target(NamedTuple):
     unrolled: int  # the most operations of a loop that is written out
     registers: int  # the most entries of an array that is indexed by selects alone
     stack: float  # the most bytes of an array that is kept on the stack
+    chain: float = math.inf  # the most operations of a loop that takes one entry in a pass
 
 
 class Value(NamedTuple):

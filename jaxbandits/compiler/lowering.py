@@ -9,7 +9,7 @@ import numpy as np
 from jax import lax
 
 from .arrays import Array, Buffer, cost_of, upstream, write
-from .ir import BOOL, INDEX, Index, Value, constant
+from .ir import BOOL, INDEX, Value, constant
 from .operations import NAMES, Operations
 from .programs import DoesNotFit, Program, Step, Variable, varying_outputs
 from .views import broadcast, clamped, view, window
@@ -168,31 +168,46 @@ class Scope:
         self._share(x)
         runs, finds = step.name.startswith("cum"), step.name.startswith("arg")
         combine = _REDUCTIONS[step.name[3:] if runs or finds else step.name.removeprefix("reduce_")]
+        # NaN is watched for on the side, which leaves one instruction in the chain.
+        watches = array.dtype.kind == "f" and combine in ("max", "min") and not finds
         axes = [params["axis"]] if runs else sorted(params["axes"])
         kept = [axis for axis in range(len(array.shape)) if axis not in axes]
         result, cost = self._buffer(step.outputs[0], flags[0]), cost_of(array) + 2 + 3 * finds
-        total, place = (Buffer.local(code, (), kind, flags[0]) for kind in (array.dtype, INDEX))
+        total, aside = (Buffer.local(code, (), kind, flags[0]) for kind in (array.dtype, INDEX))
         outer, inner = (tuple(array.shape[axis] for axis in part) for part in (kept, axes))
+
+        def so_far() -> Value:
+            found = code.converted((aside if finds else total).load(()), result.dtype)
+            return (
+                code.select(op("lt", aside.load(()), 0), constant(np.nan, found.dtype), found)
+                if watches
+                else found
+            )
+
         for row in code.indices(outer, cost * math.prod(inner)):
             total.store((), constant(_identity(combine, array.dtype), array.dtype))
-            place.store((), constant(0))
+            aside.store((), constant(0))
             for column in code.indices(inner, cost):
                 if params.get("reverse"):
                     column = (op("sub", constant(inner[0] - 1), column[0]),)
                 index = tuple(dict(sorted(zip(kept + axes, row + column, strict=True))).values())
                 old, new = total.load(()), array.at(index)
                 if finds:
-                    stays = op(
-                        "or", op("le" if combine == "max" else "ge", new, old), op("ne", old, old)
+                    stays = op("le" if combine == "max" else "ge", new, old)
+                    stays = op("or", stays, op("ne", old, old))
+                    aside.store((), code.select(stays, aside.load(()), column[0]))
+                elif watches:
+                    stays = op("gt" if combine == "max" else "lt", old, new)
+                    aside.store(
+                        (), op("or", aside.load(()), code.cast("sext", op("ne", new, new), INDEX))
                     )
-                    place.store((), code.select(stays, place.load(()), column[0]))
-                total.store((), code.select(stays, old, new) if finds else op(combine, old, new))
-                if runs:
-                    result.store(index, total.load(()))
-            if not runs:
-                result.store(
-                    row, code.converted((place if finds else total).load(()), result.dtype)
+                total.store(
+                    (), code.select(stays, old, new) if finds or watches else op(combine, old, new)
                 )
+                if runs:
+                    result.store(index, so_far())
+            if not runs:
+                result.store(row, so_far())
         return [result]
 
     def _update_slice(self, step: Step, x: list[Array], flags: list[bool]) -> list[Buffer]:

@@ -16,6 +16,7 @@ from .functions import FUNCTIONS
 KEY = np.dtype(np.uint64)  # a Threefry key is one number
 _CALLS = {"jit", "closed_call", "remat2", "custom_jvp_call", "custom_vjp_call", "custom_vmap_call"}
 _COPIES = {"copy", "name", "stop_gradient", "optimization_barrier", "reshard", "random_clone"}
+_COPIES |= {"device_put"}
 
 
 class DoesNotFit(ValueError):

@@ -6,8 +6,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from ..numerics.counts import binomial, hypergeometric, one_trial
-from ..numerics.programs import in_any_lane
 from ..numerics.selection import only_at, pick
+from ..numerics.shortcuts import in_any_lane
 from ..numerics.streams import Stream, Words, threefry, word
 from ..numerics.tally import Sum
 from ..parameters import parameter

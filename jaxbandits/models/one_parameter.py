@@ -183,7 +183,7 @@ class Bernoulli(OneParameter):
         self, summary: Tally, arm: Array, reward: Array, stream: Stream
     ) -> Tally:
         """A reward r is a win with probability r."""
-        return self.record(summary, arm, samplers.coin(reward, stream))
+        return self.record(summary, arm, samplers.rounded(jnp.asarray(reward), stream))
 
     @stands_for("posterior_draws")
     def posterior(self, summary: Tally, prior: Group) -> Posterior:

@@ -8,7 +8,7 @@ import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 
-from ..numerics import densities, largest, samplers
+from ..numerics import densities, largest, paired_gammas, samplers
 from ..numerics.streams import Stream
 from ..parameters.shortcuts import drop_stale_shortcuts, stands_for
 
@@ -53,7 +53,7 @@ class BetaPosterior(Posterior):
     b: Array
 
     def draw(self, stream: Stream) -> Array:
-        return samplers.logit_of_beta(self.a, self.b, stream.spread(self.a.shape))
+        return paired_gammas.logit_of_beta(self.a, self.b, stream.spread(self.a.shape))
 
     @stands_for("draw")
     def log_density(self, draws: Array) -> Array:

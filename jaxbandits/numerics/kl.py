@@ -4,9 +4,11 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
+from .backend import KERNEL, target
 from .elementary import expm1, is_single, log1p, polynomial
+from .shortcuts import memoised
 
 Divergence = Callable[[Array, Array], Array]
 
@@ -97,10 +99,36 @@ def bernoulli_rank(mean: Array, level: Array, pulls: Array, losses: Array) -> Ar
 
     `losses` / `pulls` is 1 - mean. With no losses q is 1, and the rank is finite but above all.
     """
+    if target() == KERNEL and is_single(level):
+        return _expanded_rank(mean, level * pulls, pulls, losses)
+    return _rank_and_exponent(mean, level, pulls, losses)[0]
+
+
+def _rank_and_exponent(
+    mean: Array, level: Array, pulls: Array, losses: Array
+) -> tuple[Array, Array]:
     inverse = pulls / jnp.where(losses > 0, losses, pulls)
     odds = mean * inverse
-    rank = _bernoulli_exponent(mean, odds, level * inverse) + log1p(odds)
-    return jnp.where(losses > 0, rank, 1e30)
+    u = _bernoulli_exponent(mean, odds, level * inverse)
+    return jnp.where(losses > 0, u + log1p(odds), 1e30), u
+
+
+def _expanded_rank(mean: Array, threshold: Array, pulls: Array, losses: Array) -> Array:
+    """To second order about the threshold's first seven bits, which is within rounding.
+
+    Those seldom change, so in most rounds only the arm that was pulled is solved for.
+    """
+
+    def expansion(mean: Array, about: Array, pulls: Array, losses: Array) -> tuple[Array, ...]:
+        rank, u = _rank_and_exponent(mean, about / pulls, pulls, losses)
+        moves = (u > 0) & (losses > 0)
+        by_share, by_losses = 1 / jnp.where(moves, -expm1(-u), 1), jnp.where(moves, 1 / losses, 0)
+        slope = (mean * by_share + (1 - mean)) * by_losses
+        return rank, slope, slope * by_losses * (mean * by_share) * (1 - by_share) / 2
+
+    bits = lax.bitcast_convert_type(threshold, jnp.int32)
+    about = lax.bitcast_convert_type((bits + 2**16) & -(2**17), threshold.dtype)
+    return polynomial(threshold - about, memoised(expansion, mean, about, pulls, losses))
 
 
 @_inverts(bernoulli)

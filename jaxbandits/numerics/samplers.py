@@ -18,8 +18,13 @@ if TYPE_CHECKING:  # a stream's own methods draw from these
 
 
 def coin(p: Array, stream: Stream) -> Array:
-    """1.0 with probability `p`, else 0.0, flipped once however many arms' sums read it."""
+    """1.0 with probability `p`, else 0.0."""
     return (stream.uniform() < p).astype(float)
+
+
+def rounded(p: Array, stream: Stream) -> Array:
+    """`coin`, for a `p` that is most often 0 or 1 already."""
+    return lax.cond((p == 0) | (p == 1), lambda: p.astype(float), lambda: coin(p, stream))
 
 
 def outcome(ends: Array, row: Array, stream: Stream) -> Array:
@@ -49,6 +54,16 @@ def first_accepted(attempt: Callable[[Stream], Array], stream: Stream, attempts:
     )[1]
 
 
+def _cubic(y: Array) -> Array:
+    return y * polynomial(-y, [1, 1 / 2, 1 / 3])
+
+
+def log_remainder(y: Array) -> Array:
+    """log(1 + y) less its first three terms, which cancel when a gamma's shape is large."""
+    series = -(y**4) * polynomial(-y, [1 / 4, 1 / 5, 1 / 6, 1 / 7])
+    return jnp.where(jnp.abs(y) < 0.05, series, jnp.log(1 + y) - _cubic(y))
+
+
 def gamma_parts(shape: Array, stream: Stream) -> tuple[Array, Array]:
     """(scale, exponent) with scale * exp(exponent) ~ Gamma(shape), by Marsaglia and Tsang (2000).
 
@@ -61,10 +76,7 @@ def gamma_parts(shape: Array, stream: Stream) -> tuple[Array, Array]:
     def attempt(stream: Stream) -> Array:
         first, second = stream.bits()
         y = width * normal_quantile(((first >> 9).astype(float) + 0.5) * 2.0**-22 - 1)
-        # log(1 + y) less its first three terms, which cancel when the shape is large.
-        cubic, near = y * polynomial(-y, [1, 1 / 2, 1 / 3]), jnp.abs(y) < 0.05
-        series = -(y**4) * polynomial(-y, [1 / 4, 1 / 5, 1 / 6, 1 / 7])
-        remainder = jnp.where(near, series, jnp.log(1 + y) - cubic)
+        cubic, remainder = _cubic(y), log_remainder(y)
         # Once accepted, the slack is the log of a fresh uniform, which small shapes need.
         slack = jnp.log(((second >> 1).astype(float) + 0.5) * 2.0**-31) - 3 * scale * remainder
         return jnp.where(slack < 0, 3 * (cubic + remainder) + boost * slack, jnp.nan)

@@ -1,14 +1,13 @@
 """Reading, updating and choosing one arm among many, in forms that vectorise across runs."""
 
 import math
-from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from .backend import fence
-from .streams import Stream, word
+from .streams import Stream
 
 FEW_ARMS = 16
 
@@ -37,28 +36,11 @@ def first_largest(values: Array) -> Array:
 
 @jax.jit  # so that all policies share one trace
 def argmax(scores: Array, stream: Stream) -> Array:
-    """The arm with the largest score, uniformly among exact ties, or -1 if a score is NaN.
-
-    The tied arms are packed into words, so that one random number serves them all.
-    """
+    """The arm with the largest score, uniformly among exact ties, or -1 if a score is NaN."""
     scores = fence(scores)  # or else none might equal their maximum
-    tied = scores == jnp.max(scores)
-    if len(scores) <= 32:
-        bits = _pack(tied)
-        count = lax.population_count(bits)
-        arm = _set_bit(bits, word(stream.integer(count)))
-    else:
-        words = _pack(jnp.pad(tied, (0, -len(tied) % 32)).reshape(-1, 32))
-        counts = lax.population_count(words)
-        count, rows = counts.sum(dtype=jnp.uint32), jnp.arange(len(words), dtype=jnp.uint32)
-
-        def before(row: Array) -> Array:
-            return counts.sum(where=rows < row, dtype=jnp.uint32)
-
-        rank = word(stream.integer(count))
-        row = _last_within(before, rank, len(words))
-        arm = 32 * row + _set_bit(pick(words, row.astype(jnp.int32)), rank - before(row))
-    return jnp.where(count > 0, arm.astype(jnp.int32), -1)
+    tied = jnp.cumsum(scores == jnp.max(scores), dtype=jnp.int32)
+    rank = lax.cond(tied[-1] > 1, stream.integer, jnp.zeros_like, tied[-1])
+    return jnp.where(tied[-1] > 0, jnp.sum(tied[:-1] <= rank, dtype=jnp.int32), -1)
 
 
 def flip(chance: Array, stream: Stream) -> Array:
@@ -80,21 +62,3 @@ def chance_of_largest(mass: Array, below: Array) -> Array:
     """Each arm's mass at a value, times the other arms' chances to lie below it. Arms lead."""
     others = (math.prod([*below[:arm], *below[arm + 1 :]]) for arm in range(len(mass)))
     return mass * jnp.stack([jnp.asarray(chance) for chance in others])
-
-
-def _pack(flags: Array) -> Array:
-    place = lax.broadcasted_iota(jnp.uint32, flags.shape, flags.ndim - 1)
-    return jnp.sum(jnp.where(flags, 1 << place, 0), axis=-1, dtype=jnp.uint32)
-
-
-def _set_bit(bits: Array, rank: Array) -> Array:
-    """The position of the set bit that has `rank` set bits below it."""
-    return _last_within(lambda place: lax.population_count(bits & ((1 << place) - 1)), rank, 32)
-
-
-def _last_within(before: Callable[[Array], Array], rank: Array, size: int) -> Array:
-    """The last of `size` positions with at most `rank` items before it, by bisection."""
-    position = word(0)
-    for power in reversed(range((size - 1).bit_length())):
-        position = jnp.where(before(position + 2**power) <= rank, position + 2**power, position)
-    return position

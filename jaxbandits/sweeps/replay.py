@@ -2,7 +2,8 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Collection, Iterator
+import itertools
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import jax
@@ -11,6 +12,7 @@ import xarray as xr
 
 from ..engine.executor import Task, execute
 from ..engine.job import Job
+from ..numerics.paired_gammas import as_first_released
 from ..parameters import is_concrete_float, replaced
 from ..policies.allocation import Allocation
 from ..policies.base import Policy
@@ -32,14 +34,24 @@ def departures(plan: Plan, stored: xr.Dataset, labels: Collection[str]) -> list[
         spaced = np.linspace(0, len(done) - 1, min(len(done), _RUNS)).astype(int)
         unmatched[number] = set(done[spaced])
 
-    def tasks(version: Callable[[Job], Job]) -> Iterator[Task]:
+    def tasks(engine: str, earlier: bool) -> Iterator[Task]:
         for number, part in enumerate(parts):
             if lanes := sorted(unmatched[number]):
                 tiling = plan.tiling(part, int(widths.flat[part.cells[0]]))
-                yield Task(version(part.job), np.array(lanes), tiling, tag=number)
+                job = dataclasses.replace(part.job, engine=engine)
+                yield Task(
+                    _with_earlier_draws(job) if earlier else job,
+                    np.array(lanes),
+                    tiling,
+                    tag=number,
+                )
 
-    for version in (lambda job: job, _with_earlier_draws):
-        with contextlib.closing(execute(tasks(version))) as blocks:
+    # A near tie may fall either way, so runs that XLA stored may need it to come out the same.
+    for engine, earlier in itertools.product(("auto", "xla"), (False, True)):
+        with (
+            as_first_released(earlier),
+            contextlib.closing(execute(tasks(engine, earlier))) as blocks,
+        ):
             for block in (block for block in blocks if block.finished):
                 part, values = parts[block.task.tag], variables_of(block.report)
                 cell, run = np.divmod(block.lanes, part.job.runs)
