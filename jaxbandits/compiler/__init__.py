@@ -3,5 +3,6 @@
 from .host import HostKernel
 from .kernels import Kernel
 from .programs import DoesNotFit
+from .ptx import PtxKernel
 
-__all__ = ["DoesNotFit", "HostKernel", "Kernel"]
+__all__ = ["DoesNotFit", "HostKernel", "Kernel", "PtxKernel"]

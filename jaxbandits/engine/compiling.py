@@ -6,6 +6,7 @@ import logging
 import math
 import os
 import threading
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -13,7 +14,7 @@ import equinox as eqx
 import jax
 import numpy as np
 
-from ..compiler import DoesNotFit, HostKernel, Kernel
+from ..compiler import DoesNotFit, HostKernel, Kernel, PtxKernel
 from ..numerics import backend
 from ..numerics.programs import Recent, signature
 from . import run as one
@@ -70,20 +71,23 @@ class Programs:
 
 def programs_for(job: Job, tiling: Tiling) -> Programs:
     """Trace in the caller's thread, whose JAX settings other threads would not see."""
-    fixed, schedule, lane = _inputs(job, tiling)
 
     def on_host() -> Programs:
-        begin, advance = functions(job)
-        first = Kernel(begin, fixed, lane)
-        later = Kernel(advance, (fixed, schedule), (lane.own, first.like))
         width = _vector_width(job, tiling.lanes)
-        return Programs(Lazy(HostKernel(first, width)), Lazy(HostKernel(later, width)), "kernel")
+        begin, advance = (Lazy(HostKernel(each, width)) for each in _kernels(job, tiling))
+        return Programs(begin, advance, "kernel")
 
-    def by_xla() -> Programs:
-        begin, advance = (functools.partial(tiling.mapped, each) for each in functions(job))
-        return _lowered(tiling, begin, advance, (fixed, schedule, lane), "xla")
+    def by_kernel() -> Programs | None:
+        if tiling.platform == "cpu":
+            return _made(job, ("host", tiling.slots, _vector_width(job, tiling.lanes)), on_host)
+        if not is_nvidia(tiling.devices[0]):
+            kind = tiling.devices[0].device_kind
+            raise DoesNotFit(f"it runs on CPUs and NVIDIA cards, and this device is {kind}")
+        settle = _launched if job.engine == "kernel" else _launched_if_sound
+        return _made(job, (job.engine, tiling), lambda: settle(job, tiling))
 
-    return _chosen(job, tiling, "in parts", on_host, by_xla)
+    with job.precision(), backend.compiling_for(tiling.platform):
+        return _unless_xla(job, by_kernel) or _made(job, tiling, lambda: lowered(job, tiling))
 
 
 def whole_runs(job: Job, tiling: Tiling) -> Callable[[Any, Lanes], one.Report]:
@@ -94,12 +98,48 @@ def whole_runs(job: Job, tiling: Tiling) -> Callable[[Any, Lanes], one.Report]:
         return advance(shared, (lane.own, begin(shared[0], lane)))[1]
 
     def on_host() -> Any:
-        kernel = HostKernel(Kernel(play, (fixed, schedule), lane), _vector_width(job, job.size))
+        with backend.compiling_for(backend.KERNEL):
+            kernel = HostKernel(Kernel(play, (fixed, schedule), lane), _vector_width(job, job.size))
         return functools.partial(kernel.compile().in_trace, threads=cores())
 
-    return _chosen(
-        job, tiling, "whole", on_host, lambda: jax.jit(functools.partial(tiling.mapped, play))
-    )
+    def by_kernel() -> Any:
+        if not backend.on_cpu():  # a failed launch would be the caller's, with no way back
+            raise DoesNotFit("on an accelerator it runs only outside jit and vmap")
+        return _made(job, ("whole", tiling.slots, _vector_width(job, tiling.lanes)), on_host)
+
+    with job.precision():
+        return _unless_xla(job, by_kernel) or _made(
+            job, ("whole", tiling), lambda: jax.jit(functools.partial(tiling.mapped, play))
+        )
+
+
+def is_nvidia(device: Any) -> bool:
+    """AMD's cards are of the platform "gpu" too."""
+    return device.platform == "gpu" and "cuda" in device.client.platform_version.lower()
+
+
+def ptx_kernels(job: Job, tiling: Tiling, capability: float) -> list[PtxKernel]:
+    """A thread has its own branches, and no room for a block of rewards."""
+    lanes = tiling.lanes // len(tiling.devices)
+    return [PtxKernel(each, lanes, capability) for each in _kernels(job, tiling, by_rounds=True)]
+
+
+def lowered(job: Job, tiling: Tiling, kernels: list[PtxKernel] | None = None) -> Programs:
+    """XLA's programs, which launch these kernels or else do the work themselves."""
+
+    def launch(kernel: PtxKernel, shared: Any, lanes: Any) -> Any:
+        return tiling.on_each_device(functools.partial(kernel, shared), lanes)
+
+    mapped: Any = launch if kernels else tiling.mapped
+    begin, advance = (functools.partial(mapped, each) for each in kernels or functions(job))
+    fixed, schedule, lane = _inputs(job, tiling)
+    fixed = jax.eval_shape(lambda x: x, fixed)  # wherever its arrays now lie
+    lanes = jax.tree.map(lambda x: jax.ShapeDtypeStruct((tiling.lanes, *x.shape), x.dtype), lane)
+    placed: Any = {"in_shardings": (tiling.sharding(), tiling.sharding("lanes"))}
+    placed["out_shardings"] = tiling.sharding("lanes")
+    first = jax.jit(begin, **placed).lower(fixed, lanes)
+    later = jax.jit(advance, **placed).lower((fixed, schedule), (lanes.own, first.out_info))
+    return Programs(Lazy(first), Lazy(later), "kernel" if kernels else "xla")
 
 
 def _inputs(job: Job, tiling: Tiling) -> tuple[Any, one.Schedule, Lanes]:
@@ -111,42 +151,72 @@ def _inputs(job: Job, tiling: Tiling) -> tuple[Any, one.Schedule, Lanes]:
     return fixed_inputs(job)[0], schedule, lane
 
 
-def _chosen(job: Job, tiling: Tiling, kind: str, on_host: Any, by_xla: Any) -> Any:
-    """What the job's engine makes, or made for a job like it."""
+def _kernels(job: Job, tiling: Tiling, by_rounds: bool = False) -> tuple[Kernel, Kernel]:
+    (fixed, schedule, lane), (begin, advance) = _inputs(job, tiling), functions(job, by_rounds)
+    with backend.compiling_for(backend.KERNEL):
+        first = Kernel(begin, fixed, lane)
+        return first, Kernel(advance, (fixed, schedule), (lane.own, first.like))
 
-    def made(engine: str, shape: Any, make: Callable[[], Any]) -> Any:
-        if job.is_traced and job.survey.digest is not None:  # it may hold a caller's tracers
-            return make()
-        lane = signature(job.take(np.arange(1), 1))
-        return _compiled.made((job.survey.identity, lane, kind, engine, shape), make)
 
-    def kernel() -> Any:
+def _made(job: Job, purpose: Any, make: Callable[[], Any]) -> Any:
+    """What `make` gives, or gave for a job like this one. A refusal is remembered too."""
+
+    def attempt() -> Any:
         try:
-            with backend.compiling_for(backend.KERNEL):
-                return on_host()
-        except DoesNotFit as reason:
-            logging.getLogger("jaxbandits").info("XLA takes over, as %s", reason)
-            return str(reason)
+            return make()
+        except DoesNotFit as refusal:
+            return refusal
 
-    with job.precision(), backend.compiling_for(tiling.platform):
-        if job.engine != "xla" and tiling.platform == "cpu":
-            found = made("kernel", (tiling.slots, _vector_width(job, tiling.lanes)), kernel)
-            if not isinstance(found, str):
-                return found
-            if job.engine == "kernel":
-                raise DoesNotFit(found)
-        return made("xla", tiling, by_xla)
+    if job.is_traced and job.survey.digest is not None:  # it may hold a caller's tracers
+        return make()
+    lane = signature(job.take(np.arange(1), 1))
+    found = _compiled.made((job.survey.identity, lane, backend.target(), purpose), attempt)
+    if isinstance(found, DoesNotFit):
+        raise found.with_traceback(None)
+    return found
+
+
+def _unless_xla(job: Job, by_kernel: Callable[[], Any]) -> Any:
+    """None if XLA is to play."""
+    try:
+        return None if job.engine == "xla" else by_kernel()
+    except DoesNotFit as refusal:
+        if job.engine == "kernel":
+            raise
+        logging.getLogger("jaxbandits").info("XLA takes over, as %s", refusal)
+        return None
+
+
+def _launched(job: Job, tiling: Tiling) -> Programs:
+    """A driver first reads PTX at its launch, and the executor cannot change engines by then."""
+    capability = float(tiling.devices[0].compute_capability)
+    programs = lowered(job, tiling, ptx_kernels(job, tiling, capability))
+    fixed, schedule, _ = jax.device_get(_inputs(job, tiling))
+    lanes, one_round = job.take(np.arange(1), tiling.lanes), np.ones_like(schedule.stops)
+    runs = programs.begin.compiled()(fixed, lanes)
+    shared = fixed, schedule._replace(stops=one_round)
+    jax.block_until_ready(programs.advance.compiled()(shared, (lanes.own, runs)))
+    return programs
+
+
+def _launched_if_sound(job: Job, tiling: Tiling) -> Programs | None:
+    from .first_use import objection  # which plays through the executor, and so imports this
+
+    if (reason := objection(tiling.devices[0])) is None:
+        try:
+            return _launched(job, tiling)
+        except DoesNotFit:
+            raise
+        except Exception as error:
+            reason = f"it raised {type(error).__name__}: {error}"
+    _warn_once(f"XLA plays in place of the kernel on {tiling.devices[0].device_kind}, as {reason}")
+    return None
+
+
+@functools.cache
+def _warn_once(message: str) -> None:
+    warnings.warn(message, RuntimeWarning, stacklevel=2)
 
 
 def _vector_width(job: Job, lanes: int) -> int:
     return int(os.environ.get("W", 0)) or (1 if lanes <= 2 else 8)
-
-
-def _lowered(tiling: Tiling, begin: Any, advance: Any, inputs: Any, engine: str) -> Programs:
-    fixed, schedule, lane = inputs
-    lanes = jax.tree.map(lambda x: jax.ShapeDtypeStruct((tiling.lanes, *x.shape), x.dtype), lane)
-    placed: Any = {"in_shardings": (tiling.sharding(), tiling.sharding("lanes"))}
-    placed["out_shardings"] = tiling.sharding("lanes")
-    first = jax.jit(begin, **placed).lower(fixed, lanes)
-    later = jax.jit(advance, **placed).lower((fixed, schedule), (lanes.own, first.out_info))
-    return Programs(Lazy(first), Lazy(later), engine)

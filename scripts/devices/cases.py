@@ -1,24 +1,25 @@
-"""What is compiled and checked: every policy and model, some families, and observers."""
+"""What is compiled and checked: every policy and model, some families, and each way to play."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import jaxbandits as jb
-from jaxbandits import models
+from jaxbandits import models, stopping
 
 from ..benchmarks.timing import TEN_MEANS
 
 
-class Case(NamedTuple):
-    policy: jb.Policy
-    arms: jb.Arms
-    observe: Any = None
+def case(policy: jb.Policy, arms: jb.Arms, **options: Any) -> dict[str, Any]:
+    """Arguments of `simulate`."""
+    return {"policy": policy, "arms": arms, **options}
 
 
-def cases() -> dict[str, Case]:
+def cases() -> dict[str, dict[str, Any]]:
     """Only those on the benchmark's ten arms have a bare name."""
     ten, waits = jb.Bernoulli(TEN_MEANS), jb.Exponential([1, 0.8, 0.5])
     tails, moment = jb.GeneralizedPareto(-1, [2, 1], 0.2), models.MomentBound(7, 0.7)
-    shares = jb.Beta([3, 2], [2, 2])
+    shares, two = jb.Beta([3, 2], [2, 2]), jb.Bernoulli([0.6, 0.4])
+    random_delay = jb.Feedback(delay=jb.Poisson([10]), max_delay=50)
+    trial = jb.Allocation(jb.Thompson(), burn_in=20, floor=0.1, power=0.5)
     plain = [
         *(jb.UCB(), jb.KLUCB(), jb.Thompson(), jb.IMED(), jb.MOSS(), jb.UCBTuned(), jb.UCBV()),
         *(jb.BayesUCB(), jb.RoundRobin(), jb.Greedy(), jb.ExploreThenCommit(), jb.EpsilonGreedy()),
@@ -26,10 +27,10 @@ def cases() -> dict[str, Case]:
         *(jb.SoftElim(0.5), jb.Rescaled(jb.UCB(), -1, 2)),
         *(jb.TrackAndStop(), jb.TopTwo(), jb.SuccessiveRejects(), jb.SequentialHalving()),
     ]
-    found = {type(policy).__name__: Case(policy, ten) for policy in plain}
+    found = {type(policy).__name__: case(policy, ten) for policy in plain}
     for model in (models.Gaussian(), models.Poisson(), models.Exponential()):
         for kind in (jb.KLUCB, jb.Thompson):
-            found[f"{kind.__name__}({type(model).__name__}), 3 arms"] = Case(kind(model), waits)
+            found[f"{kind.__name__}({type(model).__name__}), 3 arms"] = case(kind(model), waits)
     families = [
         *(jb.Gaussian([1, 0.5]), jb.Poisson([3, 30]), shares, jb.StudentT([3, 4], [1, 0]), tails),
         *(
@@ -37,17 +38,30 @@ def cases() -> dict[str, Case]:
             jb.Empirical([range(50), range(40)]),
         ),
     ]
-    found |= {f"UCB on {type(arms).__name__}": Case(jb.UCB(), arms) for arms in families}
+    found |= {f"UCB on {type(arms).__name__}": case(jb.UCB(), arms) for arms in families}
     return found | {
-        "KLUCB(batch=0.1)": Case(jb.KLUCB(batch=0.1), ten),
-        "KLUCB(Bounded), 2 arms": Case(jb.KLUCB(models.Bounded()), shares),
-        "Thompson(Bounded), 2 arms": Case(jb.Thompson(models.Bounded()), shares),
-        "KLUCB(MomentBound), 2 arms": Case(jb.KLUCB(moment), tails),
-        "KLUCB(MomentBound, batch=0.1), 2 arms": Case(jb.KLUCB(moment, batch=0.1), tails),
-        "IMED(MomentBound), 2 arms": Case(jb.IMED(moment), tails),
-        "TopTwo(Bounded), 2 arms": Case(jb.TopTwo(models.Bounded()), shares),
-        "TrackAndStop(MomentBound), 2 arms": Case(jb.TrackAndStop(moment), tails),
-        "RobustUCB, 2 arms": Case(jb.RobustUCB(7, 0.7), tails),
-        "UCB, observing pulls and means": Case(jb.UCB(), ten, ["pulls", "mean"]),
-        "Thompson, observing probabilities": Case(jb.Thompson(), shares, ["probabilities"]),
+        "KLUCB(batch=0.1)": case(jb.KLUCB(batch=0.1), ten),
+        "KLUCB(Bounded), 2 arms": case(jb.KLUCB(models.Bounded()), shares),
+        "Thompson(Bounded), 2 arms": case(jb.Thompson(models.Bounded()), shares),
+        "KLUCB(MomentBound), 2 arms": case(jb.KLUCB(moment), tails),
+        "KLUCB(MomentBound, batch=0.1), 2 arms": case(jb.KLUCB(moment, batch=0.1), tails),
+        "IMED(MomentBound), 2 arms": case(jb.IMED(moment), tails),
+        "TopTwo(Bounded), 2 arms": case(jb.TopTwo(models.Bounded()), shares),
+        "TrackAndStop(MomentBound), 2 arms": case(jb.TrackAndStop(moment), tails),
+        "RobustUCB, 2 arms": case(jb.RobustUCB(7, 0.7), tails),
+        "UCB, observing pulls and means": case(jb.UCB(), ten, observe=["pulls", "mean"]),
+        "Thompson, observing probabilities": case(jb.Thompson(), shares, observe=["probabilities"]),
+        "UCB, in batches": case(jb.UCB(), ten, feedback=jb.Feedback(every=100)),
+        "UCB, with a fixed delay": case(jb.UCB(), ten, feedback=jb.Feedback(delay=50)),
+        "UCB, with random delays": case(jb.UCB(), ten, feedback=random_delay),
+        "Thompson, in late batches": case(jb.Thompson(), ten, feedback=jb.Feedback(20, 30)),
+        "UCB, stopped by ZTest, 2 arms": case(jb.UCB(), two, stop=stopping.ZTest(2.5)),
+        "TopTwo, stopped by GLR, 2 arms": case(jb.TopTwo(), two, stop=stopping.GLR()),
+        "Allocation(Thompson), 10 arms": case(jb.Allocation(jb.Thompson(), 20, 0.02), ten),
+        "Allocation(Thompson), tempered, in batches and stopped, 2 arms": case(
+            trial, two, feedback=jb.Feedback(every=10), stop=stopping.ProbabilityBest(0.99)
+        ),
+        "UCB, by leaps, 2 arms": case(jb.UCB(), two, method="leap"),
+        "KLUCB, by leaps, 2 arms": case(jb.KLUCB(), two, method="leap"),
+        "UCB, in float64, 2 arms": case(jb.UCB(), jb.Gaussian([1e8 + 1, 1e8])),
     }

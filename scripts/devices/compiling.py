@@ -1,9 +1,14 @@
-"""Compile the programs that `simulate` runs for an H100, with no card, and count their work."""
+"""Compile the programs that `simulate` runs for NVIDIA cards, with no card, and count their work.
+
+XLA compiles for an H100, and ptxas assembles the kernel for --card.
+"""
 
 import argparse
 import json
 import os
+import subprocess
 import sys
+import sysconfig
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,11 +18,12 @@ import numpy as np
 from jax.experimental import topologies
 
 import jaxbandits as jb
-from jaxbandits.engine.compiling import programs_for
+from jaxbandits.compiler import DoesNotFit
+from jaxbandits.engine.compiling import lowered, ptx_kernels
 from jaxbandits.engine.job import Job
-from jaxbandits.engine.kernel import DoesNotFit
 from jaxbandits.engine.tiles import choose_tiling
 from jaxbandits.gradients import scores
+from jaxbandits.numerics import backend
 
 from ..benchmarks.timing import header, row
 from . import listings
@@ -25,6 +31,7 @@ from .cases import cases
 
 HERE = Path(__file__).parent
 LIMITS = HERE / "limits.json"
+CARDS = ("sm_75", "sm_80", "sm_89", "sm_90", "sm_120")
 QUICK = ("UCB", "KLUCB", "Thompson", "UCB on Gaussian", "KLUCB(MomentBound), 2 arms")
 _COUNTS = ("kernels", "bytes", "inner_kernels", "inner_bytes", "spill_bytes", "memory_accesses")
 _COLUMNS = (
@@ -40,42 +47,60 @@ _COLUMNS = (
 
 def jobs(engine: str, quick: bool) -> Iterator[tuple[str, Job]]:
     size: Any = {"horizon": 10_000, "runs": 2**18, "engine": engine}
-    for name, (policy, arms, observe) in cases().items():
+    for name, case in cases().items():
         if name in QUICK or not quick:
-            yield name, Job.checked(policy, arms, observe=observe, **size)
+            yield name, Job.checked(**case, **size)
     if not quick:
-        job = Job.checked(jb.SoftElim(0.5), cases()["UCB"].arms, **size)
+        job = Job.checked(jb.SoftElim(0.5), cases()["UCB"]["arms"], **size)
         baseline = np.zeros((job.size, scores.STOPS), np.float32)
         yield "SoftElim, its gradient", scores.scoring(job, ["policy.theta", "arms.p"], baseline)
 
 
-def measured(name: str, job: Job, device: Any, dump: Path) -> dict[str, Any]:
+def assembled(ptx: str, card: str) -> str:
+    """What ptxas says of it."""
+    ptxas = Path(sysconfig.get_path("purelib"), "nvidia", "cu13", "bin", "ptxas")
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "play.ptx").write_text(ptx)
+        command = [str(ptxas), "--verbose", "--gpu-name", card, "play.ptx"]
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(done.stderr)
+    return done.stderr
+
+
+def measured(name: str, job: Job, device: Any, card: str) -> dict[str, Any]:
     started, tiling = sum(os.times()[:4]), choose_tiling(job, devices=(device,))
-    programs = programs_for(job, tiling)
+    capability = int(card.removeprefix("sm_")) / 10
+    with job.precision(), backend.compiling_for(tiling.platform):
+        kernels = ptx_kernels(job, tiling, capability) if job.engine == "kernel" else []
+        programs = lowered(job, tiling, kernels)
+    # XLA checks a launch's fields, but leaves its PTX to the driver.
     compiled, _ = programs.advance.compiled(), programs.begin.compiled()
+    reports = [assembled(kernel.ptx, card) for kernel in kernels]
     seconds, memory = sum(os.times()[:4]) - started, compiled.memory_analysis()
     peak = memory.argument_size_in_bytes + memory.output_size_in_bytes + memory.temp_size_in_bytes
     found = {"policy": name, "engine": programs.engine, "compile_seconds": round(seconds, 1)}
     found |= {"runs": tiling.lanes, "peak_megabytes": round(peak / 1e6)}
-    if programs.engine == "xla":
-        return found | listings.of_hlo(compiled.as_text(), tiling.lanes)
-    ptx = max(dump.glob("*.ptx"), key=lambda file: file.stat().st_mtime_ns)
-    return found | listings.of_ptx(ptx.read_text(), ptx.with_suffix(".ptxas").read_text())
+    if kernels:
+        return found | listings.of_ptx(kernels[1].ptx, reports[1])
+    return found | listings.of_hlo(compiled.as_text(), tiling.lanes)
 
 
-def rows(quick: bool) -> Iterator[dict[str, Any]]:
-    card = (HERE / "h100.txtpb").read_text()
-    device = topologies.get_topology_desc(
-        platform="cuda", target_config=card, topology="1x1x1"
+def h100() -> Any:
+    description = (HERE / "h100.txtpb").read_text()
+    return topologies.get_topology_desc(
+        platform="cuda", target_config=description, topology="1x1x1"
     ).devices[0]
-    with tempfile.TemporaryDirectory() as dump:
-        os.environ["MOSAIC_GPU_DUMP_TO"] = dump
-        for engine in ("xla", "kernel"):
-            for name, job in jobs(engine, quick):
-                try:
-                    yield measured(name, job, device, Path(dump))
-                except DoesNotFit as reason:
-                    print(f"{name}: {reason}", file=sys.stderr)
+
+
+def rows(quick: bool, card: str, engines: tuple[str, ...]) -> Iterator[dict[str, Any]]:
+    device = h100()
+    for engine in engines:
+        for name, job in jobs(engine, quick):
+            try:
+                yield measured(name, job, device, card)
+            except DoesNotFit as reason:
+                print(f"{name}: {reason}", file=sys.stderr)
 
 
 def regressions(found: list[dict[str, Any]]) -> Iterator[str]:
@@ -88,6 +113,8 @@ def regressions(found: list[dict[str, Any]]) -> Iterator[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/compile-for-gpu", description=__doc__)
+    parser.add_argument("--card", choices=CARDS, default="sm_90", help="sm_90 by default")
+    parser.add_argument("--engine", choices=("xla", "kernel"), help="only this one")
     parser.add_argument("--json", action="store_true", help="print a list of objects")
     parser.add_argument("--quick", action="store_true", help=f"only {', '.join(QUICK)}")
     parser.add_argument(
@@ -95,9 +122,12 @@ def main() -> None:
     )
     parser.add_argument("--record", action="store_true", help=f"write {LIMITS.name} anew")
     options, found = parser.parse_args(), []
+    if (options.check or options.record) and (options.engine or options.card != "sm_90"):
+        parser.error(f"{LIMITS.name} is for both engines on sm_90")
+    engines = (options.engine,) if options.engine else ("xla", "kernel")
     if not options.json:
         header(*(column.replace("_", " ") for column in _COLUMNS))
-    for each in rows(options.quick):
+    for each in rows(options.quick, options.card, engines):
         found.append(each)
         if not options.json:
             row(*(each.get(column, "") for column in _COLUMNS))
