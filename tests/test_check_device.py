@@ -7,8 +7,9 @@ import sys
 import jax
 import pytest
 
-from jaxbandits.engine import kernel
+from jaxbandits.engine import compiling
 from scripts.devices import checking
+from tests.engine import cards
 from tests.support import ROOT
 
 
@@ -31,15 +32,43 @@ def test_cuda_is_chosen_by_the_driver_and_the_card(answer, extra, tmp_path):
     assert subprocess.check_output(command, cwd=ROOT, env=variables, text=True).strip() == extra
 
 
-def test_a_card_that_the_kernel_refuses_gets_a_verdict(monkeypatch, capsys):
-    def refuse(job, device):
-        raise kernel.DoesNotFit("it needs another card")
-
-    monkeypatch.setattr(kernel, "require_fit", refuse)
+@pytest.fixture
+def script(monkeypatch, tmp_path):
+    """With one case, and no reference regrets."""
+    (tmp_path / "none.json").write_text("[]")
+    one = {"RoundRobin": checking.cases()["RoundRobin"]}
+    monkeypatch.setattr(checking, "cases", lambda: one)
+    monkeypatch.setattr(checking, "REFERENCE", tmp_path / "none.json")
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    monkeypatch.setattr(checking, "check", lambda: checking.against_the_cpu("RoundRobin")[1])
     monkeypatch.setattr(sys, "argv", ["check-device", "--only", "check"])
     monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    checking.main()
+    return checking.main
+
+
+def test_another_makers_card_gets_a_verdict_for_xla(script, monkeypatch, capsys):
+    monkeypatch.setattr(compiling, "nvidia_capability", lambda _: None)
+    script()
     said = capsys.readouterr().out
-    assert "it needs another card" in said and said.endswith("The check PASSED for xla.\n")
+    assert "| RoundRobin | 100.0% |\n" in said and said.endswith("The check PASSED for xla.\n")
+
+
+@pytest.mark.slow
+def test_a_sound_card_passes(script, capsys):
+    with cards.pretended():
+        script()
+    said = capsys.readouterr().out
+    assert "| 100.0% | 100.0% |" in said and said.endswith("PASSED for xla and kernel.\n")
+
+
+def test_a_kernel_that_raises_ends_in_a_verdict(script, capsys):
+    with cards.pretended(fresh=True) as patch, pytest.raises(SystemExit, match="check FAILED"):
+        patch.setattr(compiling, "ptx_kernels", lambda *_: 1 / 0)
+        script()
+    said = capsys.readouterr().out
+    assert "first-use check FAILED" in said and "| 100.0% | ZeroDivisionError FAILED |" in said
+
+
+def test_a_lost_process_ends_in_a_verdict(script, monkeypatch):
+    monkeypatch.setattr(checking, "against_the_cpu", lambda _: 1 / 0)
+    with pytest.raises(SystemExit, match="check FAILED"):
+        script()

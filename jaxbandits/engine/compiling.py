@@ -80,7 +80,7 @@ def programs_for(job: Job, tiling: Tiling) -> Programs:
     def by_kernel() -> Programs | None:
         if tiling.platform == "cpu":
             return _made(job, ("host", tiling.slots, _vector_width(job, tiling.lanes)), on_host)
-        if not is_nvidia(tiling.devices[0]):
+        if nvidia_capability(tiling.devices[0]) is None:
             kind = tiling.devices[0].device_kind
             raise DoesNotFit(f"it runs on CPUs and NVIDIA cards, and this device is {kind}")
         settle = _launched if job.engine == "kernel" else _launched_if_sound
@@ -113,9 +113,10 @@ def whole_runs(job: Job, tiling: Tiling) -> Callable[[Any, Lanes], one.Report]:
         )
 
 
-def is_nvidia(device: Any) -> bool:
-    """AMD's cards are of the platform "gpu" too."""
-    return device.platform == "gpu" and "cuda" in device.client.platform_version.lower()
+def nvidia_capability(device: Any) -> Any:
+    """None for other devices, such as AMD's cards, whose platform is "gpu" too."""
+    is_nvidia = device.platform == "gpu" and "cuda" in device.client.platform_version.lower()
+    return float(device.compute_capability) if is_nvidia else None
 
 
 def ptx_kernels(job: Job, tiling: Tiling, capability: float) -> list[PtxKernel]:
@@ -189,8 +190,7 @@ def _unless_xla(job: Job, by_kernel: Callable[[], Any]) -> Any:
 
 def _launched(job: Job, tiling: Tiling) -> Programs:
     """A driver first reads PTX at its launch, and the executor cannot change engines by then."""
-    capability = float(tiling.devices[0].compute_capability)
-    programs = lowered(job, tiling, ptx_kernels(job, tiling, capability))
+    programs = lowered(job, tiling, ptx_kernels(job, tiling, nvidia_capability(tiling.devices[0])))
     fixed, schedule, _ = jax.device_get(_inputs(job, tiling))
     lanes, one_round = job.take(np.arange(1), tiling.lanes), np.ones_like(schedule.stops)
     runs = programs.begin.compiled()(fixed, lanes)

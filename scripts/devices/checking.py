@@ -2,12 +2,13 @@
 
 import argparse
 import concurrent.futures
-import functools
 import json
 import multiprocessing
 import os
 import sys
 import time
+import traceback
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,9 @@ import jax
 import numpy as np
 
 import jaxbandits as jb
-from jaxbandits.engine.executor import cores
-from jaxbandits.engine.kernel import DoesNotFit
+from jaxbandits.compiler import DoesNotFit
+from jaxbandits.engine import compiling, first_use
+from jaxbandits.engine.tiles import cores
 
 from ..benchmarks.timing import TEN_MEANS, header, row
 from .cases import cases
@@ -27,64 +29,71 @@ LEAST_SHARE = 0.9  # of runs with the CPU's pulls; the others meet a near tie th
 STANDARD_ERRORS = 4
 
 
-@functools.cache
-def kernels_refusal() -> str | None:
-    """Why the kernel cannot play even the simplest job on this device."""
-    try:
-        jb.simulate(jb.UCB(), jb.Bernoulli(TEN_MEANS), horizon=1, runs=RUNS, engine="kernel")
-    except DoesNotFit as error:
-        return str(error)
-    return None
-
-
 def engines() -> tuple[str, ...]:
-    return ("xla",) if kernels_refusal() else ("xla", "kernel")
+    return ("xla", "kernel") if compiling.nvidia_capability(jax.devices()[0]) else ("xla",)
 
 
-def against_the_cpu(name: str) -> tuple[list[str], bool]:
-    def play(**options: Any) -> jb.Result:
-        policy, arms, observe = cases()[name]
-        return jb.simulate(policy, arms, horizon=HORIZON, runs=RUNS, observe=observe, **options)
-
-    with jax.default_device(jax.devices("cpu")[0]):
-        expected = play()
+def tried(name: str, judge: Callable[[str], tuple[str, bool]]) -> tuple[list[str], bool]:
+    """A row, with a cell for each engine."""
     cells, passed = [name], True
     for engine in engines():
         try:
-            found = play(engine=engine)
+            cell, good = judge(engine)
         except DoesNotFit:
-            cells.append("does not fit")
-            continue
-        same = (found.pulls == expected.pulls).all(axis=-1)
-        difference, stderr = (part[-1] for part in found.difference(expected))
-        agree = abs(difference) <= STANDARD_ERRORS * stderr + 1e-5 * expected.mean[-1]
-        for key, values in expected.observed.items():
-            agree &= np.allclose(found.observed[key][same, -1], values[same, -1], 1e-3, 1e-4, True)
-        good = agree and same.mean() >= LEAST_SHARE
-        cells.append(f"{same.mean():.1%}" + " FAILED" * (not good))
+            cell, good = "does not fit", True
+        except Exception as error:
+            print(f"{name}, by {engine}:\n{traceback.format_exc()}", file=sys.stderr)
+            cell, good = type(error).__name__, False
+        cells.append(cell + " FAILED" * (not good))
         passed &= bool(good)
     return cells, passed
 
 
+def against_the_cpu(name: str) -> tuple[list[str], bool]:
+    def play(engine: str) -> jb.Result:
+        return jb.simulate(**cases()[name], horizon=HORIZON, runs=RUNS, engine=engine)
+
+    def judge(engine: str) -> tuple[str, bool]:
+        with jax.default_device(jax.devices("cpu")[0]):
+            expected = play("xla")
+        found = play(engine)
+        same = (found.pulls == expected.pulls).all(axis=-1)
+        if expected.stopped_at is not None:
+            same &= found.stopped_at == expected.stopped_at
+            same &= found.recommended == expected.recommended
+        difference, stderr = (part[-1] for part in found.difference(expected))
+        agree = abs(difference) <= STANDARD_ERRORS * stderr + 1e-5 * expected.mean[-1]
+        for key, values in expected.observed.items():
+            agree &= np.allclose(found.observed[key][same, -1], values[same, -1], 1e-3, 1e-4, True)
+        return f"{same.mean():.1%}", agree and same.mean() >= LEAST_SHARE
+
+    return tried(name, judge)
+
+
 def against_the_reference(name: str) -> tuple[list[str], bool]:
-    rows = [each for each in json.loads(REFERENCE.read_text()) if each["policy"] == name]
-    cells, passed = [name], True
-    for engine in engines():
-        errors = []
-        for each in rows:
-            policy, size = getattr(jb, name)(**each["arguments"]), each["horizon"]
-            coins = (each["p"], each["value"]) if each["value"] else (each["p"],)
-            arms = (jb.ScaledBernoulli if each["value"] else jb.Bernoulli)(*coins)
-            try:
-                found = jb.simulate(policy, arms, horizon=size, runs=4096, engine=engine)
-            except DoesNotFit:
-                continue
-            error = np.hypot(found.stderr[-1], each["stderr"]) + 1e-5 * each["regret"]
-            errors.append(abs(found.mean[-1] - each["regret"]) / error)
-        good = bool(np.max(errors, initial=0) <= STANDARD_ERRORS)
-        cells.append(f"{np.max(errors):.1f}" + " FAILED" * (not good) if errors else "does not fit")
-        passed &= good
-    return cells, passed
+    def errors(each: dict[str, Any], engine: str) -> float:
+        policy, size = getattr(jb, name)(**each["arguments"]), each["horizon"]
+        coins = (each["p"], each["value"]) if each["value"] else (each["p"],)
+        arms = (jb.ScaledBernoulli if each["value"] else jb.Bernoulli)(*coins)
+        found = jb.simulate(policy, arms, horizon=size, runs=4096, engine=engine)
+        error = np.hypot(found.stderr[-1], each["stderr"]) + 1e-5 * each["regret"]
+        return abs(found.mean[-1] - each["regret"]) / error
+
+    def judge(engine: str) -> tuple[str, bool]:
+        rows = (each for each in json.loads(REFERENCE.read_text()) if each["policy"] == name)
+        worst = np.max([errors(each, engine) for each in rows])
+        return f"{worst:.1f}", worst <= STANDARD_ERRORS
+
+    return tried(name, judge)
+
+
+def first_use_passes() -> bool:
+    if "kernel" not in engines():
+        print("Only XLA is tried, as the kernel needs an NVIDIA card.\n")
+        return True
+    reason = first_use.objection(jax.devices()[0])
+    print(f"The first-use check {f'FAILED: {reason}' if reason else 'passed'}.\n")
+    return reason is None
 
 
 def rounds_per_second(policy: jb.Policy, runs: int, horizon: int, **options: Any) -> str:
@@ -99,9 +108,9 @@ def rounds_per_second(policy: jb.Policy, runs: int, horizon: int, **options: Any
 
 def check() -> bool:
     """In several processes, as most of the time goes in tracing and compiling."""
-    passed, context = True, multiprocessing.get_context("spawn")
+    passed, context = first_use_passes(), multiprocessing.get_context("spawn")
     names = dict.fromkeys(each["policy"] for each in json.loads(REFERENCE.read_text()))
-    sharing = jax.default_backend() == "gpu"  # a TPU serves one process
+    sharing = jax.devices()[0].platform == "gpu"  # a TPU serves one process
     pool: concurrent.futures.Executor = (
         concurrent.futures.ProcessPoolExecutor(min(cores(), 12), context)
         if sharing
@@ -142,12 +151,15 @@ def main() -> None:
     if jax.default_backend() == "cpu":
         sys.exit("JAX finds no accelerator here. scripts/compile-for-gpu needs none.")
     print(f"{jax.local_device_count()} x {jax.devices()[0].device_kind}, JAX {jax.__version__}\n")
-    if refusal := kernels_refusal():
-        print(f"Only XLA is tried. {refusal}\n")
-    if only != "speed" and not check():
+    try:
+        passed = only == "speed" or check()
+        if passed and only != "check":
+            speeds()
+    except Exception:  # such as a process that the driver ended
+        traceback.print_exc()
+        passed = False
+    if not passed:
         sys.exit("The check FAILED.")
-    if only != "check":
-        speeds()
     if only != "speed":
         print(f"\nThe check PASSED for {' and '.join(engines())}.")
 

@@ -1,6 +1,7 @@
-"""XLA's programs for GPUs and TPUs, as far as a machine without one can check them."""
+"""Programs for GPUs and TPUs, as far as a machine without one can check them."""
 
 import collections
+import types
 
 import jax
 import jax.numpy as jnp
@@ -9,8 +10,10 @@ import pytest
 
 import jaxbandits as jb
 from jaxbandits import models
+from jaxbandits.compiler import DoesNotFit
+from jaxbandits.engine import compiling
 from jaxbandits.engine.job import Job
-from jaxbandits.engine.tiles import choose_tiling
+from jaxbandits.engine.tiles import Tiling, choose_tiling
 from jaxbandits.numerics import backend
 
 COINS = jb.Bernoulli(np.linspace(0.1, 0.9, 10))
@@ -60,6 +63,27 @@ def test_what_needs_float64_is_refused_on_a_tpu(arms, method):
     job = Job.checked(jb.UCB(), arms, horizon=100, method=method)
     with pytest.raises(ValueError, match="JAX_PLATFORMS=cpu"):
         choose_tiling(job, devices=cards(1, "tpu"))
+
+
+@pytest.mark.parametrize(
+    "platform, version, capability, expected",
+    [("gpu", "cuda 13000", "12.0", 12), ("gpu", "rocm 7", "gfx942", None), ("tpu", "", "", None)],
+)
+def test_only_nvidias_cards_take_the_kernel(platform, version, capability, expected):
+    client = types.SimpleNamespace(platform_version=version)
+    device = types.SimpleNamespace(
+        platform=platform, client=client, compute_capability=capability, device_kind="this one"
+    )
+    assert compiling.nvidia_capability(device) == expected
+    if expected is None:
+        job = Job.checked(jb.UCB(), COINS, horizon=9, engine="kernel")
+        with pytest.raises(DoesNotFit, match="NVIDIA cards, and this device is this one"):
+            compiling.programs_for(job, Tiling(1, 1, 2, (device,)))
+
+
+def test_the_kernel_is_refused_inside_jit_on_a_card():
+    with backend.compiling_for("gpu"), pytest.raises(DoesNotFit, match="outside jit"):
+        jax.jit(lambda: jb.simulate(jb.UCB(), COINS, horizon=9, engine="kernel"))()
 
 
 class Uniform(jb.Family):
