@@ -50,11 +50,6 @@ TRIAL = jb.Allocation(jb.Thompson(), burn_in=4, floor=0.1)
 QUICK = {
     "jax.random": (WinStay(), ARMS, {"trace": True}),
     "stretches": (jb.ExploreThenCommit(5), ARMS, {"runs": 150}),
-    "late and stopped": (
-        jb.UCB(),
-        ARMS,
-        {"feedback": jb.Feedback(4, 3), "stop": stopping.ZTest(1)},
-    ),
 }
 SLOW = {
     "a user's index": (Optimist(), ARMS, {}),
@@ -64,6 +59,7 @@ SLOW = {
     "bins": (jb.KLUCB(models.MomentBound(2, 1), batch=0.1), ARMS, {}),
     "many arms": (jb.Thompson(), jb.Bernoulli(np.linspace(0.1, 0.9, 40)), {}),
     "families": (jb.UCB([[0.5], [2]]), jb.concatenate(FAMILIES), {"runs": 7, "observe": OBSERVED}),
+    "late, stopped": (jb.UCB(), ARMS, {"feedback": jb.Feedback(4, 3), "stop": stopping.ZTest(1)}),
     "random delays": (jb.UCB(), ARMS, {"feedback": LATE}),
     "Allocation": (TRIAL, ARMS, {"observe": ["weighted_mean"]}),
     "identification": (jb.TopTwo(), ARMS, {"stop": stopping.GLR(delta=0.5)}),
