@@ -65,10 +65,12 @@ import os
 class HostKernel:
     """A lane's results are the same at every `width`."""
 
-    def __init__(self, kernel: Kernel, width: int, triple: str | None = None) -> None:
-        self.kernel, self.width, self.triple = kernel, width, triple or llvm.get_process_triple()
+    def __init__(self, kernel: Kernel, width: int | Target, triple: str | None = None) -> None:
+        self.kernel, self.triple = kernel, triple or llvm.get_process_triple()
         code = kernel.written(
-            Target(
+            width
+            if isinstance(width, Target)
+            else Target(
                 width,
                 unrolled=int(os.environ.get("UNROLL", 400)),
                 registers=0,
@@ -76,6 +78,7 @@ class HostKernel:
                 chain=int(os.environ.get("CHAIN", 80)),
             )
         )
+        self.width = code.target.width
         processor = self.triple.partition("-")[0].replace("arm64", "aarch64")
         declared, before, after = _FLUSHING.get(processor, ("", "", ""))
         self.scratch_bytes, pointers = code.scratch_bytes, kernel.pointers
@@ -87,7 +90,7 @@ class HostKernel:
                 f"{x}at = getelementptr ptr, ptr %arrays, i32 {n}\n{x} = load ptr, ptr {x}at"
                 for n, x in enumerate(pointers)
             ),
-            **{"before": before, "after": after, "width": width},
+            **{"before": before, "after": after, "width": self.width},
         )
 
     def compile(self) -> "HostKernel":
