@@ -20,11 +20,8 @@ _LONGEST_SORT = 1024  # as its time is quadratic
 
 def expansion(equation: Any) -> Callable[..., Any] | None:
     """A function that does what the equation does, if it is not one of the compiler's own."""
-    name, params, avals = (
-        equation.primitive.name,
-        equation.params,
-        [x.aval for x in equation.invars],
-    )
+    name, params = equation.primitive.name, equation.params
+    avals = [x.aval for x in equation.invars]
     match name:
         case "while" if params["cond_jaxpr"].out_avals[0].ndim:
             return functools.partial(_while_any, **params)
@@ -158,7 +155,7 @@ _EXPANSIONS: dict[str, Callable[..., Any]] = {
         for size, end in zip(sizes, np.cumsum(sizes), strict=True)
     ],
     "threefry2x32": lambda a, b, c, d: threefry((a, b), (c, d)),
-    "iota_2x32_shape": lambda *, shape: (
+    "iota_2x32_shape": lambda *, shape, **_: (
         jnp.zeros(shape, jnp.uint32),
         jnp.arange(math.prod(shape), dtype=jnp.uint32).reshape(shape),
     ),

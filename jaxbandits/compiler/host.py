@@ -162,7 +162,8 @@ class HostKernel:
         made = [np.empty((*like.shape, lanes), like.dtype) for like in program.outputs]
         arrays = np.array([x.ctypes.data for x in given + made], np.uintp)
         scratch = np.empty(self.scratch_bytes + 64, np.uint8)
-        self._play(arrays.ctypes.data, lanes, -(-scratch.ctypes.data // 64) * 64)
+        if lanes:
+            self._play(arrays.ctypes.data, lanes, -(-scratch.ctypes.data // 64) * 64)
         return [x.transpose(-1, *range(x.ndim - 1))[:count] for x in made]
 
 

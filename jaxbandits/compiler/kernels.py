@@ -11,14 +11,16 @@ from .arrays import Array, Buffer, write
 from .ir import BOOL, INDEX, Target, Value, constant
 from .lowering import COSTLY, Scope
 from .operations import Operations
-from .programs import flattened
+from .programs import Step, Variable, flattened
 
 llvm.initialize_all_targets()
 llvm.initialize_all_asmprinters()
 
 
 def _is_key(leaf: Any) -> bool:
-    return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+    if found := jax.dtypes.issubdtype(getattr(leaf, "dtype", bool), jax.dtypes.prng_key):
+        Variable.like(leaf)  # which refuses other generators
+    return found
 
 
 def _plain(tree: Any) -> list[Any]:
@@ -43,7 +45,8 @@ class Kernel:
     def __init__(self, function: Callable[[Any, Any], Any], shared: Any, lane: Any) -> None:
         def on_leaves(*leaves: Any) -> Any:
             results = function(*map(_typed, leaves, (shared, lane)))
-            self.like = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), results)
+            types = jax.tree.map(jax.typeof, results)
+            self.like = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), types)
             return _plain(results)
 
         inputs = [
@@ -58,6 +61,13 @@ class Kernel:
         jaxpr = traced.jaxpr
         hoisted = jaxpr.replace(constvars=[], invars=[*jaxpr.constvars, *jaxpr.invars])
         self.program = flattened(hoisted)
+        for n, x in enumerate(self.constants):
+            if _is_key(x):  # it will be given as words, like any other
+                words = Variable((*x.shape, 2), np.dtype(np.uint32))
+                self.program.steps.insert(
+                    0, Step("random_wrap", [words], [self.program.inputs[n]], {})
+                )
+                self.program.inputs[n] = words
         self.n_shared = len(self.program.inputs) - len(inputs[1])
 
     def written(self, target: Target) -> Operations:
@@ -87,7 +97,12 @@ class Kernel:
 
     def inputs(self, shared: Any, lanes: Any) -> tuple[list[Any], list[Any]]:
         """The arrays that all lanes read, and those with an entry for each."""
-        return _plain((self.constants, shared)), _plain(lanes)
+        shared, lanes = _plain((self.constants, shared)), _plain(lanes)
+        shapes, count = [x.shape for x in self.program.inputs], len(lanes[0])
+        shapes[self.n_shared :] = [(count, *shape) for shape in shapes[self.n_shared :]]
+        if (given := list(map(np.shape, shared + lanes))) != shapes:
+            raise ValueError(f"the kernel takes the shapes {shapes}, not {given}")
+        return shared, lanes
 
     def results(self, arrays: Any) -> Any:
         return _typed(arrays, self.like)

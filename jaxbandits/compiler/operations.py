@@ -104,7 +104,8 @@ class Operations(Builder):
 
     def select_n(self, which: Value, found: Value, *others: Value) -> Value:
         for number, other in enumerate(others, 1):
-            flag = which if which.dtype == BOOL else self.apply("eq", which, number)
+            test = "eq" if number < len(others) else "ge"  # the last takes all beyond it
+            flag = which if which.dtype == BOOL else self.apply(test, which, number)
             found = self.select(flag, other, found)
         return found
 

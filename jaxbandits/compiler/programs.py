@@ -103,10 +103,10 @@ class _Inliner:
             )
         if "callback" in params or equation.effects and not list(core.jaxprs_in_params(params)):
             raise DoesNotFit(f"it uses the operation {name}")
+        outputs = [Variable.like(atom.aval) for atom in equation.outvars]
         if (function := expansion(equation)) is not None:
             like = (jax.ShapeDtypeStruct(x.aval.shape, x.aval.dtype) for x in equation.invars)
             return self.inline(jax.make_jaxpr(function)(*like), inputs)
-        outputs = [Variable.like(atom.aval) for atom in equation.outvars]
         if name in FUNCTIONS and outputs[0].dtype.kind == "f":
             name, params = "map", {"jaxpr": _function(name, *(x.dtype for x in inputs))}
         else:
