@@ -13,6 +13,8 @@ from .ir import Target
 from .kernels import Kernel, optimised
 from .programs import DoesNotFit
 
+# Arrays of 32 or more stay in local memory. A call's 32 reports would crowd out a loop's state.
+_TARGET = Target(1, unrolled=200, registers=31, stack=math.inf)
 _THREADS = 128  # in a block, which leaves each of them all 255 registers
 _MOST_ARRAYS = 512  # whose pointers fill the 4 KiB that every card allows for parameters
 # The driver sets this aside for every thread that the card can hold: 4.4 GB on an H100.
@@ -53,7 +55,7 @@ class PtxKernel:
         own = (*program.inputs[kernel.n_shared :], *program.outputs)
         if (size := lanes * max(math.prod(x.shape) for x in own)) >= 2**31:
             raise DoesNotFit(f"a tile has an array of {size:,} entries")
-        code = kernel.written(Target(1, unrolled=200, registers=32, stack=math.inf))
+        code = kernel.written(_TARGET)
         self.source = _MODULE.format(
             declarations="\n".join(code.declarations),
             parameters=", ".join(

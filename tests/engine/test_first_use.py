@@ -42,7 +42,7 @@ def test_a_sound_card_is_tried_once_and_gets_the_kernel():
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "right, wrong",
-    [("mul i32 %block, 128", "mul i32 %block, 96"), ("fdiv float", "fmul float")],
+    [("mul i32 %block, 128", "mul i32 %block, 160"), ("fdiv float", "fmul float")],
     ids=["blocks", "arithmetic"],
 )
 def test_a_card_that_plays_other_runs_gets_xla_and_one_warning(right, wrong):

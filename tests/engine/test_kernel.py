@@ -56,7 +56,7 @@ SLOW = {
     "a user's draws": (Noisy(), ARMS, {}),
     "a user's learner": (Scatters(), ARMS, {}),
     "KLUCB": (jb.KLUCB(), ARMS, {"trace": True}),
-    "bins": (jb.KLUCB(models.MomentBound(2, 1), batch=0.1), ARMS, {}),
+    "bins": (jb.KLUCB(models.MomentBound(2, 1), batch=0.1), jb.Beta([3, 2], [2, 2]), {}),
     "many arms": (jb.Thompson(), jb.Bernoulli(np.linspace(0.1, 0.9, 40)), {}),
     "families": (jb.UCB([[0.5], [2]]), jb.concatenate(FAMILIES), {"runs": 7, "observe": OBSERVED}),
     "late, stopped": (jb.UCB(), ARMS, {"feedback": jb.Feedback(4, 3), "stop": stopping.ZTest(1)}),
