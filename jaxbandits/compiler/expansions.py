@@ -1,6 +1,7 @@
 """Operations written in JAX in terms of simpler ones."""
 
 import functools
+import inspect
 import math
 from collections.abc import Callable
 from typing import Any
@@ -35,8 +36,11 @@ def expansion(equation: Any) -> Callable[..., Any] | None:
             return lambda *x: _sorted(x[: params["num_keys"]], x, params["dimension"])
         case "top_k" if avals[0].shape[params["axis"]] <= _LONGEST_SORT:
             return lambda x: _top(x, params["k"], params["axis"])
-        case "random_gamma" | "random_poisson":  # which JAX itself writes in JAX
-            return functools.partial(equation.primitive.impl, **params)
+        case "random_gamma" | "random_poisson":  # which JAX writes in JAX, under private names
+            known, own = inspect.unwrap(jax.random.gamma).__globals__, name.removeprefix("random")
+            found = known.get(f"{own}_impl_local") or known.get(f"{own}_impl")
+            params = {key: value for key, value in params.items() if key != "out_sharding"}
+            return found and functools.partial(found, **params)
         case "call_hi_primitive":
             return lambda *x: params["_prim"].expand(
                 *jax.tree.unflatten(params["_prim"].in_tree, x)
@@ -112,6 +116,15 @@ def _integer_power(x: Array, *, y: int) -> Array:
     return x * rest if y % 2 else rest
 
 
+def _log2(x: Array, **_: Any) -> Array:
+    """Exact on powers of two."""
+    fraction, power = jnp.frexp(x)
+    is_low = fraction < 0.75
+    return jnp.log(jnp.where(is_low, 2 * fraction, fraction)) / math.log(2) + (
+        power - is_low
+    ).astype(x.dtype)
+
+
 def _next_after(x: Array, goal: Array) -> Array:
     place = _ordered(jnp.where(x == 0, jnp.copysign(x, goal), x))
     moved = _ordered((place + jnp.where(x < goal, 1, -1)).view(x.dtype)).view(x.dtype)
@@ -136,6 +149,9 @@ def _keys(data: Array) -> Array:
 _EXPANSIONS: dict[str, Callable[..., Any]] = {
     "add_any": lax.add,
     "square": lambda x: x * x,
+    "one_minus_square": lambda x, **_: (1 + x) * (1 - x),
+    "fmuladd": lambda x, y, z: x * y + z,
+    "log2": _log2,
     "integer_pow": _integer_power,
     "polynomial": lambda x, *terms, **_: polynomial(x, terms),
     "clamp": lambda low, x, high: lax.min(lax.max(x, low), high),

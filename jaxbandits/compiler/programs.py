@@ -14,9 +14,8 @@ from .expansions import expansion
 from .functions import FUNCTIONS
 
 KEY = np.dtype(np.uint64)  # a Threefry key is one number
-_CALLS = {"jit", "closed_call", "remat2", "custom_jvp_call", "custom_vjp_call", "custom_vmap_call"}
-_COPIES = {"copy", "name", "stop_gradient", "optimization_barrier", "reshard", "random_clone"}
-_COPIES |= {"device_put"}
+_CALLS = {"jit", "remat2", "custom_jvp_call", "custom_vjp_call", "custom_vmap_call"}
+_COPIES = {"copy", "name", "stop_gradient", "optimization_barrier", "device_put", "random_clone"}
 
 
 class DoesNotFit(ValueError):

@@ -10,6 +10,8 @@ from jax import lax
 
 from jaxbandits.compiler import HostKernel, Kernel
 from jaxbandits.compiler.ir import Target
+from jaxbandits.numerics import backend
+from jaxbandits.numerics.shortcuts import memoised
 
 CARD = Target(1, unrolled=200, registers=32, stack=np.inf)
 
@@ -32,6 +34,10 @@ class InJax:
     @staticmethod
     def each(function, rows):
         return jax.vmap(function)(rows)
+
+    @staticmethod
+    def memoised(function, x):
+        return memoised(lambda x: (function(x),), x)[0]
 
 
 class InNumPy:
@@ -73,6 +79,10 @@ class InNumPy:
     def each(function, rows):
         return np.stack([function(row) for row in rows])
 
+    @staticmethod
+    def memoised(function, x):
+        return function(x)
+
 
 def below(x, count):
     """Well mixed, as products wear the low bits away."""
@@ -105,6 +115,7 @@ FORMULAS = [
     ("m", "v", lambda _, x: x[-1]),
     ("m", "c", lambda _, x: x.sum(1, x.dtype)),
     ("v", "s", lambda _, x: x.sum(0, x.dtype)),
+    ("v", "v", lambda _, x: _.memoised(lambda x: x * 9 + 1, x)),
     ("v", "v", lambda _, x: x.cumsum(0, x.dtype)),
     ("v", "v", lambda _, x: _.np.concatenate([x[1:], x[:1]])),
     *((x, x, lambda _, x: x[::-1]) for x in "vvcm"),
@@ -230,7 +241,8 @@ def check(seed, targets):
     each = [[x[n] for x in lanes] for n in range(count)]
     with np.errstate(over="ignore"):
         expected = [program(InNumPy, [], *shared, *lane) for lane in each]
-    kernel = Kernel(lambda shared, lane: program(InJax, [], *shared, *lane), shared, each[0])
+    with backend.compiling_for(backend.KERNEL):
+        kernel = Kernel(lambda shared, lane: program(InJax, [], *shared, *lane), shared, each[0])
     for target in targets:
         found = HostKernel(kernel, target).compile()(shared, lanes)
         for values, wanted in zip(found, zip(*expected, strict=True), strict=True):
