@@ -3,8 +3,11 @@
 import concurrent.futures
 import contextlib
 import ctypes
+import functools
 import math
+import os
 import threading
+import uuid
 from collections.abc import Iterator
 from typing import Any
 
@@ -59,7 +62,17 @@ ret void
 }}"""
 _OPTIONS = threading.Lock()
 _SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int32, ctypes.c_void_p)
-import os
+
+
+def vector_width(lanes: int) -> int:
+    """For calls with so many lanes. Two vectors in flight hide each other's waits."""
+    return 1 if lanes <= 2 else min(1 << (lanes - 1).bit_length(), 2 * _native_width())
+
+
+@functools.cache
+def _native_width() -> int:
+    features = llvm.get_host_cpu_features()
+    return 16 if features.get("avx512f") else 8 if features.get("avx") else 4
 
 
 class HostKernel:
@@ -67,17 +80,15 @@ class HostKernel:
 
     def __init__(self, kernel: Kernel, width: int | Target, triple: str | None = None) -> None:
         self.kernel, self.triple = kernel, triple or llvm.get_process_triple()
-        code = kernel.written(
-            width
-            if isinstance(width, Target)
-            else Target(
+        if not isinstance(width, Target):
+            width = Target(
                 width,
                 unrolled=int(os.environ.get("UNROLL", 400)),
                 registers=0,
                 stack=2048,
                 chain=int(os.environ.get("CHAIN", 80)),
             )
-        )
+        code = kernel.written(width)
         self.width = code.target.width
         processor = self.triple.partition("-")[0].replace("arm64", "aarch64")
         declared, before, after = _FLUSHING.get(processor, ("", "", ""))
@@ -94,20 +105,21 @@ class HostKernel:
         )
 
     def compile(self) -> "HostKernel":
-        machine = llvm.Target.from_triple(self.triple).create_target_machine(
+        # The small model reads constants more quickly, but only JITLink keeps them within reach.
+        name, features, links = (
             llvm.get_host_cpu_name(),
-            llvm.get_host_cpu_features().flatten(),
-            2,
-            "pic",
-            "small",
-            jit=True,
+            llvm.get_host_cpu_features(),
+            os.name != "nt",
         )
-        self._engine = llvm.create_mcjit_compiler(
-            optimised(self.source, machine), machine, use_lmm=True
+        machine = llvm.Target.from_triple(self.triple).create_target_machine(
+            name, features.flatten(), 2, "pic", "small" if links else "large", jit=True
         )
+        module = optimised(self.source, machine)
         with _in_written_order():
-            self._engine.finalize_object()
-        self._play = _SIGNATURE(self._engine.get_function_address("play_lanes"))
+            self.object = machine.emit_object(module)
+        library = llvm.JITLibraryBuilder().add_object_img(self.object).add_current_process()
+        self._linked = library.export_symbol("play_lanes").link(_linker(links), uuid.uuid4().hex)
+        self._play = _SIGNATURE(self._linked["play_lanes"])
         return self
 
     def __call__(self, shared: Any, lanes: Any) -> Any:
@@ -165,6 +177,11 @@ class HostKernel:
         if lanes:
             self._play(arrays.ctypes.data, lanes, -(-scratch.ctypes.data // 64) * 64)
         return [x.transpose(-1, *range(x.ndim - 1))[:count] for x in made]
+
+
+@functools.cache
+def _linker(links: bool) -> Any:
+    return llvm.create_lljit_compiler(use_jit_link=links)
 
 
 @contextlib.contextmanager

@@ -1,8 +1,10 @@
 """Writing one LLVM function as text. A value is a vector if lanes differ in it, or else a scalar."""
 
 import contextlib
+import functools
 import itertools
 import math
+import struct
 from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple
 
@@ -30,9 +32,23 @@ Index = tuple[Value, ...]
 
 
 def constant(number: Any, dtype: np.dtype[Any] = INDEX) -> Value:
+    if dtype.kind != "f":
+        return _integer(number, dtype)
     number = dtype.type(number).item()
-    text = f"0x{np.float64(number).view(np.uint64):016X}" if dtype.kind == "f" else str(+number)
-    return Value(text, dtype, False, number)
+    return Value("0x" + struct.pack(">d", number).hex(), dtype, False, number)
+
+
+@functools.lru_cache(4096)
+def _integer(number: Any, dtype: np.dtype[Any]) -> Value:
+    number = dtype.type(number).item()
+    return Value(str(+number), dtype, False, number)
+
+
+@functools.cache
+def _type(dtype: np.dtype[Any], width: int) -> str:
+    bits = 1 if dtype == BOOL else 8 * dtype.itemsize
+    one = ("float" if bits == 32 else "double") if dtype.kind == "f" else f"i{bits}"
+    return f"<{width} x {one}>" if width else one
 
 
 class Builder:
@@ -43,11 +59,10 @@ class Builder:
         self.lines: list[str] = []
         self.known: dict[Hashable, Value] = {}  # in the blocks that lead to this one
         self.numbers = itertools.count()
+        self.depth = 0  # of loops
 
     def type(self, dtype: np.dtype[Any], wide: bool = False) -> str:
-        bits = 1 if dtype == BOOL else 8 * dtype.itemsize
-        one = ("float" if bits == 32 else "double") if dtype.kind == "f" else f"i{bits}"
-        return f"<{self.target.width} x {one}>" if wide else one
+        return _type(dtype, self.target.width * wide)
 
     def typed(self, *values: Value) -> str:
         return ", ".join(f"{self.type(x.dtype, x.wide)} {x.text}" for x in values)
@@ -112,8 +127,10 @@ class Builder:
         """Code that runs if the mask holds in any lane, and then goes on or jumps back."""
         flag, inside, after = self.any(mask), f"b{next(self.numbers)}", f"b{next(self.numbers)}"
         self.lines += [f"br i1 {flag.text}, label %{inside}, label %{after}", f"{inside}:"]
-        count = len(self.known)
+        count, depth = len(self.known), self.depth
+        self.depth += back_to is not None
         yield
+        self.depth = depth
         self.lines += [f"br label %{back_to or after}", f"{after}:"]
         while len(self.known) > count:
             self.known.popitem()
@@ -133,10 +150,10 @@ class Builder:
         if not shape:
             yield ()
         elif size := math.prod(shape):
-            short = size * cost <= self.target.unrolled or size <= max(self.target.registers, 1)
-            firsts = (
-                map(constant, range(shape[0])) if short or shape[0] == 1 else self.count(shape[0])
-            )
+            # Only in nested loops does it repay the time that more code takes to compile.
+            short = self.depth > 1 and size * cost <= self.target.unrolled
+            short |= size <= self.target.registers or shape[0] == 1
+            firsts = map(constant, range(shape[0])) if short else self.count(shape[0])
             for first in firsts:
                 for rest in self.indices(shape[1:], cost):
                     yield first, *rest

@@ -15,6 +15,7 @@ import jax
 import numpy as np
 
 from ..compiler import DoesNotFit, HostKernel, Kernel, PtxKernel
+from ..compiler.host import vector_width
 from ..numerics import backend
 from ..numerics.programs import Recent, signature
 from . import run as one
@@ -219,4 +220,4 @@ def _warn_once(message: str) -> None:
 
 
 def _vector_width(job: Job, lanes: int) -> int:
-    return int(os.environ.get("W", 0)) or (1 if lanes <= 2 else 8)
+    return int(os.environ.get("W", 0)) or vector_width(lanes)

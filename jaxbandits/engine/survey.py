@@ -7,6 +7,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 
+from ..numerics import backend
 from ..numerics.programs import Recent, callbacks, digest, has_users_code, signature
 from ..numerics.streams import word
 from ..parameters import leaf_batch, leaf_specs
@@ -64,7 +65,8 @@ def _traced(inputs: tuple[Setting, Any]) -> Survey:
             needs.add("ledger")
         return run, report
 
-    program, (run, report) = jax.make_jaxpr(one_step, return_shape=True)(arrays)
+    with backend.compiling_for(backend.KERNEL):  # whose own trace then finds JAX's caches warm
+        program, (run, report) = jax.make_jaxpr(one_step, return_shape=True)(arrays)
     code = digest(program) if has_users_code(inputs) else None
     return Survey(
         Keeps(*(name in needs for name in Keeps._fields)),

@@ -15,6 +15,7 @@ PARTS = (
     "sweeps",
     "gradients",
     "command",
+    "release",
 )
 _DESCRIBE = (
     "import jax; d = jax.devices(); print(f'JAX {jax.__version__}, {len(d)} x {d[0].device_kind}')"

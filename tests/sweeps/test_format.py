@@ -11,7 +11,7 @@ import xarray as xr
 
 import jaxbandits as jb
 from jaxbandits.sweeps import runner
-from tests.sweeps.format_1 import own
+from tests.sweeps.format_1 import own, own_draws
 from tests.sweeps.format_1.second_release import SIZE, SWEEPS
 from tests.sweeps.shared import contents
 
@@ -99,6 +99,17 @@ def test_rounded_gaps_and_earlier_draws_are_no_obstacle(tmp_path):
     np.testing.assert_array_equal(after["regret"].isel(run=slice(4)), before["regret"])
     new = after.isel(run=[4, 5])
     np.testing.assert_allclose(new["final_regret"], 1e-4 * new["pulls"].sel(arm=1), 1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:the sweep began on")
+def test_a_change_in_thompsons_draws_is_no_obstacle(tmp_path):
+    folder = shutil.copytree(STORED / "drawn", tmp_path / "copy")
+    before, after = jb.load(folder)["pulls"], jb.sweep(own_draws.SWEEP, folder, runs=40)["pulls"]
+    fresh = jb.sweep(own_draws.SWEEP, runs=40)["pulls"]
+    np.testing.assert_array_equal(after.isel(run=slice(32)), before)
+    np.testing.assert_array_equal(after.isel(run=slice(32, 40)), fresh.isel(run=slice(32, 40)))
+    kept = (fresh.isel(run=slice(32)) == before).all(["run", "arm"])
+    assert kept.values.tolist() == [False, False, True]  # as a user's own draws never change
 
 
 @pytest.mark.parametrize(
