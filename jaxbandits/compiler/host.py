@@ -41,6 +41,7 @@ _FLUSHING = {
     ),
 }
 _MODULE = """{declarations}
+@room = global i64 1 ; llvmlite aborts at a call of memset unless it has reserved a writable page
 define internal void @play({parameters}, i32 %lane, i32 %lanes, ptr noalias %scratch) noinline {{
 {body}
 ret void

@@ -10,7 +10,8 @@ from jax.extend import core
 
 from jaxbandits.compiler import DoesNotFit, HostKernel, Kernel
 from jaxbandits.compiler.kernels import optimised
-from jaxbandits.numerics.shortcuts import in_any_lane
+from jaxbandits.numerics import backend
+from jaxbandits.numerics.shortcuts import in_any_lane, memoised
 
 pytestmark = pytest.mark.every_jax
 
@@ -41,7 +42,7 @@ def inputs_of_mixed(*batch, count):
     rng, shape = np.random.default_rng(0), (*batch, count)
     keys = random.wrap_key_data(rng.integers(2**32, size=(*shape, 2), dtype=np.uint32))
     lanes = rng.integers(2**50, size=shape), rng.random((*shape, 3)) < 0.5, keys
-    return (rng.random(batch + (1,))[..., 0], rng.random(batch + (1,))[..., 0] < 0.5), lanes
+    return (rng.random(batch), rng.random(batch) < 0.5), lanes
 
 
 def test_in_a_trace_under_jit_and_nested_vmap():
@@ -105,6 +106,14 @@ def test_subnormals_count_as_zero_in_the_call_alone():
     lanes = np.full(3, np.finfo(np.float32).tiny)
     assert not compiled(lambda scale, x: scale * x, ONE, lanes)(ONE / 4, lanes).any()
     assert (lanes / 4).view(np.int32).all()
+
+
+def test_code_that_calls_the_c_library_is_linked():
+    """A large memo is cleared by memset."""
+    lanes = np.arange(1500, dtype=np.int32).reshape(3, 500)
+    with backend.compiling_for(backend.KERNEL):
+        kernel = compiled(lambda _, x: memoised(lambda x: (x + 1,), x)[0], (), lanes)
+    assert_same(kernel((), lanes), lanes + 1)
 
 
 def printing(x):
