@@ -17,6 +17,7 @@ from ..numerics.elementary import polynomial
 from ..numerics.streams import as_key, threefry
 
 _LONGEST_SORT = 1024  # as its time is quadratic
+_LONGEST_SUM = 1024  # as the rounding errors of a running total add up
 
 
 def expansion(equation: Any) -> Callable[..., Any] | None:
@@ -32,6 +33,9 @@ def expansion(equation: Any) -> Callable[..., Any] | None:
             )
         case "reshape" if params["dimensions"] is not None:
             return lambda x: x.transpose(params["dimensions"]).reshape(params["new_sizes"])
+        case "reduce_sum" if avals[0].dtype.kind == "f":
+            if math.prod(avals[0].shape[axis] for axis in params["axes"]) > _LONGEST_SUM:
+                return lambda x: _sum_in_blocks(x, params["axes"])
         case "sort" if avals[0].shape[params["dimension"]] <= _LONGEST_SORT:
             return lambda *x: _sorted(x[: params["num_keys"]], x, params["dimension"])
         case "top_k" if avals[0].shape[params["axis"]] <= _LONGEST_SORT:
@@ -65,6 +69,13 @@ def _while_any(
         ]
 
     return lax.while_loop(lambda carry: going(carry).any(), body, list(x[fixed:]))
+
+
+def _sum_in_blocks(x: Array, axes: Any) -> Array:
+    x = lax.collapse(jnp.moveaxis(x, axes, range(-len(axes), 0)), x.ndim - len(axes))
+    count = x.shape[-1] // 64
+    blocks = x[..., : 64 * count].reshape(*x.shape[:-1], count, 64)
+    return blocks.sum(-1).sum(-1) + x[..., 64 * count :].sum(-1)
 
 
 def _ordered(x: Array) -> Array:

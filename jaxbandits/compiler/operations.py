@@ -9,27 +9,17 @@ import numpy as np
 from .ir import BOOL, INDEX, Builder, Value, constant
 
 # For floats, signed integers and the rest. A name that begins with @ is an intrinsic.
-_INSTRUCTIONS = {
-    name: forms
-    for name, *forms in map(
-        str.split,
-        """add fadd add add; sub fsub sub sub; mul fmul mul mul; div fdiv sdiv udiv; rem - srem urem;
-        and - and and; or - or or; xor - xor xor; max @maximum @smax @umax; min @minimum @smin @umin;
-        shift_left - shl shl; shift_right_logical - lshr lshr; shift_right_arithmetic - ashr ashr;
-        eq oeq eq eq; ne une ne ne; lt olt slt ult; le ole sle ule; gt ogt sgt ugt; ge oge sge uge;
-        fma @fmuladd - -; sqrt @sqrt - -; floor @floor - -; ceil @ceil - -; abs @fabs - -;
-        round @roundeven - -; population_count - @ctpop @ctpop""".split(";"),
-    )
-}
+_TABLE = """add fadd add add; sub fsub sub sub; mul fmul mul mul; div fdiv sdiv udiv;
+    rem - srem urem; and - and and; or - or or; xor - xor xor; population_count - @ctpop @ctpop;
+    max @maximum @smax @umax; min @minimum @smin @umin; shift_left - shl shl;
+    shift_right_logical - lshr lshr; shift_right_arithmetic - ashr ashr;
+    eq oeq eq eq; ne une ne ne; lt olt slt ult; le ole sle ule; gt ogt sgt ugt; ge oge sge uge;
+    fma @fmuladd - -; sqrt @sqrt - -; floor @floor - -; ceil @ceil - -; abs @fabs - -;
+    round @roundeven - -"""
+_INSTRUCTIONS = {name: forms for name, *forms in map(str.split, _TABLE.split(";"))}
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
-_FOLDED: dict[str, Any] = {name: getattr(operator, name) for name in ("add", "mul", *_COMPARISONS)}
-_FOLDED |= {
-    "sub": operator.sub,
-    "min": min,
-    "max": max,
-    "div": operator.floordiv,
-    "rem": operator.mod,
-}
+_FOLDED = {name: getattr(operator, name) for name in ("add", "sub", "mul", *_COMPARISONS)}
+_FOLDED |= {"min": min, "max": max, "div": operator.floordiv, "rem": operator.mod}
 
 NAMES = frozenset(_INSTRUCTIONS) | {"neg", "not", "clz", "select_n"}
 
@@ -51,13 +41,9 @@ class Operations(Builder):
                 return constant(number, BOOL if name in _COMPARISONS else dtype)
         if any(each.wide for each in x):
             x = list(map(self.widened, x))
-        if dtype.kind == "f":
-            return (
-                self.pure(f"fneg {self.typed(*x)}", *x[0][1:3])
-                if name == "neg"
-                else self._plain(name, *x)
-            )
-        return self._on_integers(name, *x)
+        if dtype.kind == "f" and name == "neg":
+            return self.pure(f"fneg {self.typed(*x)}", dtype, x[0].wide)
+        return self._plain(name, *x) if dtype.kind == "f" else self._on_integers(name, *x)
 
     def _on_integers(self, name: str, x: Value, y: Any = None) -> Value:
         dtype, bits = x.dtype, 8 * x.dtype.itemsize

@@ -100,9 +100,12 @@ class _Inliner:
             return self.inline(
                 params.get("jaxpr") or params.get("call_jaxpr") or params["call"], inputs
             )
-        if "callback" in params or equation.effects and not list(core.jaxprs_in_params(params)):
+        if "callback" in params or (equation.effects and not list(core.jaxprs_in_params(params))):
             raise DoesNotFit(f"it uses the operation {name}")
         outputs = [Variable.like(atom.aval) for atom in equation.outvars]
+        fills = name == "gather" and params["mode"] == jax.lax.GatherScatterMode.FILL_OR_DROP
+        if fills and outputs[0].dtype != equation.outvars[0].aval.dtype:
+            raise DoesNotFit('it indexes keys with mode="fill"')
         if (function := expansion(equation)) is not None:
             like = (jax.ShapeDtypeStruct(x.aval.shape, x.aval.dtype) for x in equation.invars)
             return self.inline(jax.make_jaxpr(function)(*like), inputs)

@@ -34,7 +34,7 @@ def window(
 ) -> tuple[Index, Value]:
     """Where an entry of a gather or a scatter lies, and whether its window was within bounds.
 
-    `numbers` and `sizes` are in the order of `GatherDimensionNumbers`, and (the array's, a window's).
+    `numbers` are in the order of `GatherDimensionNumbers`. `sizes` are the array's and a window's.
     """
     _, collapsed, started, own_batch, their_batch = numbers
     batch = tuple(entry for axis, entry in enumerate(index) if axis not in offsets)
@@ -118,11 +118,7 @@ def _gathered(code: Operations, array: Array, places: Array, params: Any, index:
     source, inside = window(code, index, numbers.offset_dims, places, numbers, sizes)
     if params["mode"] != lax.GatherScatterMode.FILL_OR_DROP:
         return array.at(source)
-    fill = (
-        params["fill_value"]
-        if np.ndim(params["fill_value"]) == 0 and np.isscalar(params["fill_value"])
-        else 0
-    )
+    fill = np.asarray(params["fill_value"]).astype(array.dtype)
     return code.select(inside, array.at(source), constant(fill, array.dtype))
 
 

@@ -141,6 +141,7 @@ REFUSED = {
     "key<rbg>": lambda x: random.uniform(random.key(x.astype(int), impl="rbg")),
     "type key<rbg>": lambda x: random.key_data(random.key(x.astype(int), impl="rbg")),
     "key<urbg>": lambda x: random.key(x.astype(int), impl="unsafe_rbg"),
+    "fill": lambda x: jnp.take(random.split(random.key(0)), x.astype(int)),
     "unknown": lambda x: lax.cond(x > 0, UNKNOWN.bind, lambda x: x, x),
     "bitcast": lambda x: lax.bitcast_convert_type(x, np.uint8),
     "sort": lambda x: jnp.sort(jnp.full(2000, x)),

@@ -181,6 +181,7 @@ def indexing(x, places):
     found["entries"], found["none"] = x[i, j], x[i[:0]]
     found["filled"] = x.at[i, j].get(mode="fill", fill_value=1)
     found["filled by NumPy"] = x.at[i, j].get(mode="fill", fill_value=x.dtype.type(1))
+    found["filled by -1"] = x.at[i, j].get(mode="fill", fill_value=np.int32(-1))
     found["table"] = jnp.asarray(extremes(x.dtype))[j]
     small = jnp.clip(x, -9, 9).round() if x.dtype.kind == "f" else x
     for name in ("add", "multiply", "subtract") if x.dtype != bool else ():
@@ -203,7 +204,7 @@ def draws(key, other):
         "seed": [random.key(seed), random.PRNGKey(-seed.astype(int) * 77)],
         "cipher": threefry_2x32(raw, jnp.arange(5, dtype=np.uint32)),
         "equal": keys[0] == keys[seed % 2],
-        "taken": keys[0].at[seed % 5].get(mode="fill"),
+        "taken": keys[0, jnp.stack([seed % 3, seed % 5])],
         "placed": keys.at[1, seed % 3].set(other),
         "carried": lax.fori_loop(seed * 0, seed % 4, lambda _, key: random.split(key)[0], key),
         "clone": random.clone(key),
@@ -265,7 +266,9 @@ def operands(function, dtype, length, rng):
     if function is indexing:
         kind = dtype if dtype.kind in "iu" else np.dtype(np.int32)
         near = rng.integers(-2, [[4], [length + 2]], (LANES, 2, 3)).astype(kind)
-        y = np.where(rng.random(near.shape) < 0.15, rng.choice(extremes(kind), near.shape), near)
+        # JAX cuts a wider index to 32 bits before it checks the range.
+        far = extremes(np.dtype(f"{kind.kind}{min(kind.itemsize, 4)}")).astype(kind)
+        y = np.where(rng.random(near.shape) < 0.15, rng.choice(far, near.shape), near)
     return x, y
 
 
@@ -366,6 +369,14 @@ def test_log2_is_exact_on_powers_of_two():
     lanes = np.array([0, np.inf, -1, np.nan, *2.0 ** np.arange(-126, 128)], np.float32)
     found = HostKernel(Kernel(lambda _, x: jnp.log2(x), (), lanes[0]), 8).compile()((), lanes)
     np.testing.assert_array_equal(found, [-np.inf, np.inf, np.nan, np.nan, *range(-126, 128)])
+
+
+@pytest.mark.parametrize("shape, axes", [((10**6 + 7,), (0,)), ((301, 2, 333), (2, 0))])
+def test_a_long_sum_keeps_its_digits(shape, axes):
+    lanes = np.float32(0.1) + np.random.default_rng(0).random((2, *shape), np.float32) / 100
+    kernel = Kernel(lambda _, x: lax.reduce_sum(x, axes), (), lanes[0])
+    expected = [x.sum(axes, np.float64) for x in lanes]
+    np.testing.assert_allclose(HostKernel(kernel, 4).compile()((), lanes), expected, rtol=2e-6)
 
 
 def matched(function):
