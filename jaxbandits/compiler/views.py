@@ -83,11 +83,11 @@ def view(code: Operations, step: Step, x: list[Array]) -> Callable[[Index], Valu
             room = np.subtract(x[0].shape, shape)
             return moved(lambda n, i: op("add", clamped(code, x[1 + n].at(()), room[n]), i))
         case "gather":
-            return functools.partial(_gathered, code, *x, params)
+            return functools.partial(_gathered, code, x[0], x[1], params)
         case "concatenate":
             return functools.partial(_joined, code, x, params["dimension"])
         case "pad":
-            return functools.partial(_padded, code, *x, params["padding_config"])
+            return functools.partial(_padded, code, x[0], x[1], params["padding_config"])
         case "random_wrap":
             words = [lambda i, n=n: code.converted(x[0].at((*i, constant(n))), KEY) for n in (0, 1)]
             return lambda index: op("or", op("shift_left", words[0](index), 32), words[1](index))

@@ -260,3 +260,22 @@ def test_random_programs(seed):
 def test_more_random_programs_at_every_width(seed):
     for n in range(100 + 10 * seed, 110 + 10 * seed):
         check(n, [1, 4, 8, 16, CARD])
+
+
+@pytest.mark.parametrize("target", [4, CARD])
+def test_carries_that_read_each_other_out_of_order(target):
+    def program(_, count, *start):
+        def step(carry):
+            n, a, b, c, d, matrix = carry
+            return n + 1, a[::-1], c, b, matrix[0] + d, matrix[::-1] + d
+
+        return _.repeat(lambda carry: carry[0] < count, step, (np.int32(0), *start))[1:]
+
+    lanes = [np.arange(5, dtype=np.int32), *Generator(0).values("vvvvm", 5)]
+    each = list(zip(*lanes, strict=True))
+    kernel = Kernel(lambda _, lane: program(InJax, *lane), (), each[0])
+    expected = zip(*(program(InNumPy, *lane) for lane in each), strict=True)
+    for found, wanted in zip(
+        HostKernel(kernel, target).compile()((), lanes), expected, strict=True
+    ):
+        np.testing.assert_array_equal(found, wanted)
