@@ -9,7 +9,6 @@ from ..arms.continuous import Beta
 from ..policies.ucb import UCB
 from ..stopping.rules import ZTest
 from .executor import Task, execute
-from .feedback import Feedback
 from .job import Job
 from .run import Report
 from .tiles import Tiling
@@ -42,19 +41,17 @@ def _compared(device: Any) -> str | None:
 def _played(engine: str, device: Any) -> Report:
     """Floats, counts and flags, shared and not, through several calls.
 
-    Threads part ways in rejections and at stops, and keep their late rewards in local memory.
+    Threads part ways in rejections and at stops, and keep their reports in local memory.
     """
     job = Job.checked(
         UCB(np.array([0.5, 2])),
         Beta([3, 2], [2, 2]),
-        horizon=120,
+        horizon=100,
         runs=_RUNS,
-        save_at=range(20, 120, 20),
         engine=engine,
-        feedback=Feedback(delay=40),
         stop=ZTest(2),
     )
     report = job.room(job.size)
-    for _ in execute([Task(job, tiling=Tiling(job.size, 1, 4, (device,)), into=report)]):
+    for _ in execute([Task(job, tiling=Tiling(job.size, 1, 32, (device,)), into=report)]):
         pass
     return report

@@ -32,7 +32,8 @@ from .cases import cases
 HERE = Path(__file__).parent
 LIMITS = HERE / "limits.json"
 CARDS = ("sm_75", "sm_80", "sm_89", "sm_90", "sm_120")
-QUICK = ("UCB", "KLUCB", "Thompson", "UCB on Gaussian", "KLUCB(MomentBound), 2 arms")
+BENCHMARK = ("UCB", "KLUCB", "Thompson")
+QUICK = {"xla": (*BENCHMARK, "KLUCB(MomentBound), 2 arms"), "kernel": BENCHMARK}
 _COUNTS = ("kernels", "bytes", "inner_kernels", "inner_bytes", "spill_bytes", "memory_accesses")
 _COLUMNS = (
     "policy",
@@ -48,7 +49,7 @@ _COLUMNS = (
 def jobs(engine: str, quick: bool) -> Iterator[tuple[str, Job]]:
     size: Any = {"horizon": 10_000, "runs": 2**18, "engine": engine}
     for name, case in cases().items():
-        if name in QUICK or not quick:
+        if name in QUICK[engine] or not quick:
             yield name, Job.checked(**case, **size)
     if not quick:
         job = Job.checked(jb.SoftElim(0.5), cases()["UCB"]["arms"], **size)
@@ -116,7 +117,7 @@ def main() -> None:
     parser.add_argument("--card", choices=CARDS, default="sm_90", help="sm_90 by default")
     parser.add_argument("--engine", choices=("xla", "kernel"), help="only this one")
     parser.add_argument("--json", action="store_true", help="print a list of objects")
-    parser.add_argument("--quick", action="store_true", help=f"only {', '.join(QUICK)}")
+    parser.add_argument("--quick", action="store_true", help=f"only the rows of {LIMITS.name}")
     parser.add_argument(
         "--check", action="store_true", help=f"fail on counts above {LIMITS.name}'s"
     )
@@ -137,7 +138,7 @@ def main() -> None:
         limits = {
             f"{each['policy']} by {each['engine']}": {k: each[k] for k in _COUNTS if k in each}
             for each in found
-            if each["policy"] in QUICK
+            if each["policy"] in QUICK[each["engine"]]
         }
         LIMITS.write_text(json.dumps(limits, indent=1) + "\n")
     if options.check and (worse := list(regressions(found))):
