@@ -63,39 +63,30 @@ class Buffer:
         selected = place.constant is None and size <= (_SELECTED if place.wide else registers)
         return list(map(constant, range(size))) if selected else []
 
-    def _address(self, place: Value) -> str:
-        code, offset = self.code, self.code.apply("mul", place, self.stride)
-        if place.wide and self.wide:
-            lanes = ", ".join(f"i32 {lane}" for lane in range(code.target.width))
-            offset = code.apply("add", offset, Value(f"<{lanes}>", INDEX, True))
+    def _addresses(self, place: Value) -> list[str]:
+        """One, or one for each lane if each has its own place."""
+        code, offsets = self.code, [self.code.apply("mul", place, self.stride)]
+        if place.wide:
+            offsets = [
+                code.apply("add", x, n * self.wide) for n, x in enumerate(code.lanes(*offsets))
+            ]
         step = f"getelementptr inbounds {code.type(self.stored)}, ptr {self.pointer}"
-        kind = f"<{code.target.width} x ptr>" if place.wide else "ptr"
-        return f"{kind} {code.pure(f'{step}, {code.typed(offset)}', INDEX).text}"
-
-    def _lane_by_lane(self, verb: str, result: str, *operands: str) -> str:
-        code, everywhere = self.code, self.code.widened(constant(True, BOOL))
-        name = f"@llvm.masked.{verb}.{code.suffix(self.stored, True)}.v{code.target.width}p0"
-        given = [*operands, "i32 1", code.typed(everywhere)]
-        given += [f"{result} poison"] * (verb == "gather")
-        kinds = ", ".join(each[: each.find(">") + 1] or "i32" for each in given)
-        code.declarations[f"declare {result} {name}({kinds})"] = None
-        return f"call {result} {name}({', '.join(given)})"
+        found = (code.pure(f"{step}, {code.typed(offset)}", INDEX).text for offset in offsets)
+        return [f"ptr {address}, align {self.stored.itemsize}" for address in found]
 
     def _read(self, place: Value) -> Value:
-        address, wide = self._address(place), self.wide or place.wide
-        kind = self.code.type(self.stored, wide)
-        load = f"load {kind}, {address}, align {self.stored.itemsize}"
-        load = self._lane_by_lane("gather", kind, address) if place.wide else load
-        return self.code.emit(load, self.stored, wide)
+        code, wide = self.code, self.wide and not place.wide
+        kind = code.type(self.stored, wide)
+        parts = [code.emit(f"load {kind}, {x}", self.stored, wide) for x in self._addresses(place)]
+        return code.vector(parts) if place.wide else parts[0]
 
     def _write(self, place: Value, value: Value, mask: Value | None) -> None:
-        code, address = self.code, self._address(place)
+        code = self.code
         value = value if mask is None else code.select(mask, value, self._read(place))
-        given = code.typed(code.widened(value) if self.wide else value)
-        store = f"store {given}, {address}, align {self.stored.itemsize}"
-        code.lines.append(
-            self._lane_by_lane("scatter", "void", given, address) if place.wide else store
-        )
+        value = code.widened(value) if self.wide else value
+        parts = code.lanes(value) if place.wide else [value]
+        for part, address in zip(parts, self._addresses(place), strict=True):
+            code.lines.append(f"store {code.typed(part)}, {address}")
 
 
 @dataclasses.dataclass(eq=False)

@@ -65,9 +65,12 @@ _OPTIONS = threading.Lock()
 _SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int32, ctypes.c_void_p)
 
 
-def vector_width(lanes: int) -> int:
-    """For calls with so many lanes. Two vectors in flight hide each other's waits."""
-    return 1 if lanes <= 2 else min(1 << (lanes - 1).bit_length(), 2 * _native_width())
+def vector_width(lanes: int, ragged: bool) -> int:
+    """For calls with so many lanes, which are `ragged` if they often wait for each other.
+
+    Otherwise two vectors in flight hide each other's latency.
+    """
+    return 1 if lanes <= 2 else min(1 << (lanes - 1).bit_length(), (2 - ragged) * _native_width())
 
 
 @functools.cache
@@ -82,13 +85,7 @@ class HostKernel:
     def __init__(self, kernel: Kernel, width: int | Target, triple: str | None = None) -> None:
         self.kernel, self.triple = kernel, triple or llvm.get_process_triple()
         if not isinstance(width, Target):
-            width = Target(
-                width,
-                unrolled=int(os.environ.get("UNROLL", 400)),
-                registers=0,
-                stack=2048,
-                chain=int(os.environ.get("CHAIN", 80)),
-            )
+            width = Target(width, unrolled=800, registers=0, stack=2048, chain=80)
         code = kernel.written(width)
         self.width = code.target.width
         processor = self.triple.partition("-")[0].replace("arm64", "aarch64")
@@ -115,7 +112,7 @@ class HostKernel:
         machine = llvm.Target.from_triple(self.triple).create_target_machine(
             name, features.flatten(), 2, "pic", "small" if links else "large", jit=True
         )
-        module = optimised(self.source, machine)
+        module = optimised(self.source, machine, self.width == 1)
         with _in_written_order():
             self.object = machine.emit_object(module)
         library = llvm.JITLibraryBuilder().add_object_img(self.object).add_current_process()

@@ -82,20 +82,26 @@ class Builder:
             return x
         if x.constant is not None:
             return Value(f"splat ({self.typed(x)})", x.dtype, True, x.constant)
-        vector, zeros = self.type(x.dtype, True), f"{self.type(INDEX, True)} zeroinitializer"
-        one = self.pure(f"insertelement {vector} poison, {self.typed(x)}, i32 0", x.dtype, True)
-        return self.pure(f"shufflevector {vector} {one.text}, {vector} poison, {zeros}", *one[1:3])
+        vector, zeros = self.typed(self.vector([x])), f"{self.type(INDEX, True)} zeroinitializer"
+        return self.pure(f"shufflevector {vector}, {vector}, {zeros}", x.dtype, True)
+
+    def lanes(self, x: Value) -> list[Value]:
+        places = range(self.target.width)
+        return [self.pure(f"extractelement {self.typed(x)}, i32 {n}", x.dtype) for n in places]
+
+    def vector(self, lanes: list[Value]) -> Value:
+        found = Value("poison", lanes[0].dtype, True)
+        for n, x in enumerate(lanes):
+            found = self.pure(f"insertelement {self.typed(found, x)}, i32 {n}", x.dtype, True)
+        return found
 
     def intrinsic(self, name: str, *x: Value) -> Value:
         dtype, wide = x[0].dtype, x[0].wide
-        name = f"@llvm.{name}.{self.suffix(dtype, wide)}"
+        suffix = f"f{8 * dtype.itemsize}" if dtype.kind == "f" else self.type(dtype)
+        name = f"@llvm.{name}.{f'v{self.target.width}' * wide}{suffix}"
         kinds = ", ".join(self.type(each.dtype, each.wide) for each in x)
         self.declarations[f"declare {self.type(dtype, wide)} {name}({kinds})"] = None
         return self.pure(f"call {self.type(dtype, wide)} {name}({self.typed(*x)})", dtype, wide)
-
-    def suffix(self, dtype: np.dtype[Any], wide: bool) -> str:
-        one = f"f{8 * dtype.itemsize}" if dtype.kind == "f" else self.type(dtype)
-        return f"v{self.target.width}" * wide + one
 
     def any(self, mask: Value) -> Value:
         if not mask.wide:
@@ -151,7 +157,7 @@ class Builder:
             yield ()
         elif size := math.prod(shape):
             # Only in nested loops does it repay the time that more code takes to compile.
-            short = self.depth > 1 and size * cost <= self.target.unrolled
+            short = self.depth > 1 and size * max(cost, 16) <= self.target.unrolled
             short |= size <= self.target.registers or shape[0] == 1
             firsts = map(constant, range(shape[0])) if short else self.count(shape[0])
             for first in firsts:

@@ -108,13 +108,19 @@ class Kernel:
         return _typed(arrays, self.like)
 
 
-def optimised(source: str, machine: Any) -> Any:
-    """The code is already fused and vectorised, so a few quick passes are enough."""
+def optimised(source: str, machine: Any, vectorise: bool = False) -> Any:
+    """The code is already fused, so a few quick passes are enough.
+
+    With `vectorise`, all of LLVM's run first, to fill vectors from the arrays of a single lane.
+    """
     module = llvm.parse_assembly(source, llvm.create_context())
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
-    passes = llvm.create_new_module_pass_manager()
+    tuning = llvm.create_pipeline_tuning_options(2 if vectorise else 1)
+    tuning.loop_vectorization, tuning.loop_unrolling = vectorise, False
+    builder = llvm.create_pass_builder(machine, tuning)
+    passes = builder.getModulePassManager() if vectorise else llvm.create_new_module_pass_manager()
     # Not NewGVN, which aborts the process on some programs.
     for name in ("sroa", "instruction_combine", "simplify_cfg", "loop_rotate", "aggressive_dce"):
         getattr(passes, f"add_{name}_pass")()
-    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(1)))
+    passes.run(module, builder)
     return module

@@ -118,10 +118,8 @@ class Scope:
             )
             return [made(lambda index: function(*(each.at(index) for each in x)), x, True, cost)]
         if (entry := view(code, step, x)) is not None:
-            if (
-                math.prod(out.shape) > sum(math.prod(array.shape) for array in x)
-                or name == "gather"
-            ):
+            repeats = math.prod(out.shape) > sum(math.prod(array.shape) for array in x)
+            if repeats or name in ("gather", "concatenate"):  # each entry of a join reads all parts
                 self._share((), x[name == "gather" and math.prod(out.shape) == 1 :])
             gathers = name in ("gather", "dynamic_slice") and any(array.wide for array in x[1:])
             return [

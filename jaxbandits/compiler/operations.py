@@ -84,8 +84,8 @@ class Operations(Builder):
     def select(self, flag: Value, yes: Value, no: Value) -> Value:
         if flag.constant is not None:
             return yes if flag.constant else no
-        if flag.wide or yes.wide or no.wide:
-            yes, no = self.widened(yes), self.widened(no)
+        if flag.wide or yes.wide or no.wide:  # by a single flag, x86 would branch
+            flag, yes, no = map(self.widened, (flag, yes, no))
         return self.pure(f"select {self.typed(flag, yes, no)}", yes.dtype, yes.wide)
 
     def select_n(self, which: Value, found: Value, *others: Value) -> Value:

@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import logging
 import math
-import os
 import threading
 import warnings
 from collections.abc import Callable
@@ -106,7 +105,7 @@ def whole_runs(job: Job, tiling: Tiling) -> Callable[[Any, Lanes], one.Report]:
     def by_kernel() -> Any:
         if not backend.on_cpu():  # a failed launch would be the caller's, with no way back
             raise DoesNotFit("on an accelerator it runs only outside jit and vmap")
-        return _made(job, ("whole", tiling.slots, _vector_width(job, tiling.lanes)), on_host)
+        return _made(job, ("whole", tiling.slots, _vector_width(job, job.size)), on_host)
 
     with job.precision():
         return _unless_xla(job, by_kernel) or _made(
@@ -220,4 +219,4 @@ def _warn_once(message: str) -> None:
 
 
 def _vector_width(job: Job, lanes: int) -> int:
-    return int(os.environ.get("W", 0)) or vector_width(lanes)
+    return vector_width(lanes, ragged=job.method == "leap" or job.rule is not None)

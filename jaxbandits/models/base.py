@@ -87,9 +87,9 @@ class Model(Parametrised):
     def upper(self, summary: Summary, level: Array) -> tuple[Summary, Array]:
         """Each arm's largest target whose KL_inf is at most the arm's `level`."""
 
-    def upper_rank(self, summary: Summary, level: Array) -> tuple[Summary, Array]:
-        """`upper` on any scale that keeps its order."""
-        return self.upper(summary, level)
+    def upper_rank(self, summary: Summary, threshold: Array) -> tuple[Summary, Array]:
+        """`upper` at the level threshold / pulls, on any scale that keeps its order."""
+        return self.upper(summary, threshold / summary.size)
 
     def upper_saturates(self, means: Any, reach: Any) -> Any:
         """For which of these [*batch, K] means float32 rounds `upper_rank` up to the best arm's.

@@ -11,7 +11,7 @@ from jax import Array
 from ..arms.base import Arms, Support
 from ..arms.quadrature import Atoms
 from ..arms.spread import least_spread, spreads
-from ..numerics import kl, samplers
+from ..numerics import kl, ranks, samplers
 from ..numerics.estimates import numpy_for
 from ..numerics.roots import farthest_within
 from ..numerics.selection import pick
@@ -148,10 +148,11 @@ class Bernoulli(OneParameter):
         return log_odds + jnp.log(2 * count)
 
     @stands_for("kl", "kl_upper", "upper")
-    def upper_rank(self, summary: Summary, level: Array) -> tuple[Summary, Array]:
-        mean, exact = summary.mean, isinstance(summary, Tally)
-        pulls, losses = (summary.size, summary.losses) if exact else (jnp.ones(()), 1 - mean)
-        return summary, kl.bernoulli_rank(mean, level, pulls, losses)
+    def upper_rank(self, summary: Summary, threshold: Array) -> tuple[Summary, Array]:
+        if isinstance(summary, Tally):
+            return summary, ranks.of_tally(summary, threshold)
+        mean, level = summary.mean, threshold / summary.size
+        return summary, ranks.of_mean(mean, level, jnp.ones(()), 1 - mean)
 
     @stands_for("kl")
     def _paired(self, summary: Tally, leader: Array, share: Array) -> tuple[Array, Array]:

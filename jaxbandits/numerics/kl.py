@@ -4,11 +4,9 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
-from .backend import KERNEL, target
 from .elementary import expm1, is_single, log1p, polynomial
-from .shortcuts import memoised
 
 Divergence = Callable[[Array, Array], Array]
 
@@ -73,7 +71,7 @@ def _log_growth(mean: Array, gain: Array) -> Array:
 
 
 @jax.custom_jvp
-def _bernoulli_exponent(mean: Array, odds: Array, height: Array) -> Array:
+def bernoulli_exponent(mean: Array, odds: Array, height: Array) -> Array:
     """The u = log((1 - mean) / (1 - q)) at which kl(mean, q) / (1 - mean) = height."""
 
     def expand(u: Array) -> tuple[Array, Array, Array]:
@@ -85,64 +83,27 @@ def _bernoulli_exponent(mean: Array, odds: Array, height: Array) -> Array:
     return _halley(expand, height + jnp.sqrt(2 * height * mean))
 
 
-@_bernoulli_exponent.defjvp
+@bernoulli_exponent.defjvp
 def _exponent_slope(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
-    (mean, odds, _), u = primals, _bernoulli_exponent(*primals)
+    (mean, odds, _), u = primals, bernoulli_exponent(*primals)
     share = jnp.where(u > 0, -expm1(-u), 1)
     by_odds = log1p(share / jnp.maximum(odds, 1e-30)) - share / (odds + share)
     by_height = jnp.where(u > 0, mean / share + (1 - mean), 0)
     return u, by_height * (by_odds * tangents[1] + tangents[2])
 
 
-def bernoulli_rank(mean: Array, level: Array, pulls: Array, losses: Array) -> Array:
-    """-log(1 - q) for `bernoulli_upper`'s q, which is precise near both 0 and 1.
-
-    `losses` / `pulls` is 1 - mean. With no losses q is 1, and the rank is finite but above all.
-    """
-    if target() == KERNEL and is_single(level):
-        return _expanded_rank(mean, level * pulls, pulls, losses)
-    return _rank_and_exponent(mean, level, pulls, losses)[0]
-
-
-def _rank_and_exponent(
-    mean: Array, level: Array, pulls: Array, losses: Array
-) -> tuple[Array, Array]:
-    inverse = pulls / jnp.where(losses > 0, losses, pulls)
-    odds = mean * inverse
-    u = _bernoulli_exponent(mean, odds, level * inverse)
-    return jnp.where(losses > 0, u + log1p(odds), 1e30), u
-
-
-def _expanded_rank(mean: Array, threshold: Array, pulls: Array, losses: Array) -> Array:
-    """To second order about the threshold's first seven bits, which is within rounding.
-
-    Those seldom change, so in most rounds only the arm that was pulled is solved for.
-    """
-
-    def expansion(mean: Array, about: Array, pulls: Array, losses: Array) -> tuple[Array, ...]:
-        rank, u = _rank_and_exponent(mean, about / pulls, pulls, losses)
-        moves = (u > 0) & (losses > 0)
-        by_share, by_losses = 1 / jnp.where(moves, -expm1(-u), 1), jnp.where(moves, 1 / losses, 0)
-        slope = (mean * by_share + (1 - mean)) * by_losses
-        return rank, slope, slope * by_losses * (mean * by_share) * (1 - by_share) / 2
-
-    bits = lax.bitcast_convert_type(threshold, jnp.int32)
-    about = lax.bitcast_convert_type((bits + 2**16) & -(2**17), threshold.dtype)
-    return polynomial(threshold - about, memoised(expansion, mean, about, pulls, losses))
-
-
 @_inverts(bernoulli)
 def bernoulli_upper(mean: Array, level: Array) -> Array:
     """The largest q with kl(mean, q) ≤ level."""
     room = jnp.maximum(1 - mean, 1e-30)
-    u = _bernoulli_exponent(mean, mean / room, level / room)
+    u = bernoulli_exponent(mean, mean / room, level / room)
     return jnp.minimum(mean - room * expm1(-u), 1)
 
 
 @_inverts(bernoulli, -1)
 def bernoulli_lower(mean: Array, level: Array) -> Array:
     mirrored, room = jnp.maximum(1 - mean, 0), jnp.maximum(mean, 1e-30)
-    u = _bernoulli_exponent(mirrored, mirrored / room, level / room)
+    u = bernoulli_exponent(mirrored, mirrored / room, level / room)
     return jnp.where(level == jnp.inf, 0, mean * jnp.exp(-u))
 
 

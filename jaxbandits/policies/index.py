@@ -36,6 +36,11 @@ class Stats(_Numbers):
 
     stream: Stream = NO_DRAWS
 
+    @property
+    def size(self) -> Array:
+        """The pulls, by the name that they have in a model's summary."""
+        return self.pulls
+
     def drawing(self, stream: Stream) -> "Stats":
         stats = Stats(*self)
         stats.stream = stream

@@ -55,25 +55,34 @@ class KLUCB(Ranking, Modelled):
 
     def level(self, pulls: Array, t: Array, horizon: Array) -> Array:
         """The threshold divided by the pulls. All are floats, at least 1."""
+        return self._threshold(pulls, t, horizon) / pulls
+
+    def _threshold(self, pulls: Array, t: Array, horizon: Array) -> Array:
         match self.threshold:
             case "log":
-                return jnp.log(t) / pulls
+                return jnp.log(t)
             case "horizon":
-                return jnp.log(horizon) / pulls
+                return jnp.log(horizon)
             case "plus":
-                return jnp.log(jnp.maximum(t / pulls, 1)) / pulls
+                return jnp.log(jnp.maximum(t / pulls, 1))
             case _:
                 log_log_t = jnp.log(jnp.maximum(jnp.log(t), 1))
-                return self.model.proved_threshold(jnp.log(t), log_log_t, pulls) / pulls
+                return self.model.proved_threshold(jnp.log(t), log_log_t, pulls)
 
     @property
     def _scale(self) -> Any:
         """A subclass that declares a `scale` of its own applies it by itself."""
         return self.scale if self.__dataclass_fields__["scale"].metadata.get("added") else 1
 
+    def _threshold_at(self, pulls: Array, t: Array, horizon: Array) -> Array:
+        """Where all arms share it, it stays one number, which is much cheaper to follow."""
+        t, horizon = jnp.maximum(t, 1).astype(float), horizon.astype(float)
+        if type(self).level is KLUCB.level:
+            return self._scale * self._threshold(pulls, t, horizon)
+        return self._scale * self.level(pulls, t, horizon) * pulls
+
     def _level_now(self, memory: Summary, now: Round) -> Array:
-        t, horizon = jnp.maximum(now.t, 1).astype(float), now.horizon.astype(float)
-        return self._scale * self.level(memory.size, t, horizon)
+        return self._threshold_at(memory.size, now.t, now.horizon) / memory.size
 
     def scores(self, memory: Summary, now: Round) -> tuple[Summary, Array]:
         memory, index = self.model.upper(memory, self._level_now(memory, now))
@@ -81,7 +90,8 @@ class KLUCB(Ranking, Modelled):
 
     @stands_for("scores")
     def _ranks(self, memory: Summary, now: Round) -> tuple[Summary, Array]:
-        memory, rank = self.model.upper_rank(memory, self._level_now(memory, now))
+        threshold = self._threshold_at(memory.size, now.t, now.horizon)
+        memory, rank = self.model.upper_rank(memory, threshold)
         return memory, unpulled_first(memory.pulls, rank)
 
     def finest_gaps(self, means: Any, horizon: int) -> Any:
@@ -98,8 +108,8 @@ class KLUCB(Ranking, Modelled):
     def fluid_index(self, stats: Stats) -> Array:
         if not self.memory_is_tally:
             return super().fluid_index(stats)
-        level = self._scale * self.level(stats.pulls, stats.t, stats.horizon)
-        return self.model.upper_rank(stats, level)[1]
+        threshold = self._threshold_at(stats.pulls, stats.t, stats.horizon)
+        return self.model.upper_rank(stats, threshold)[1]
 
     @stands_for(*RANKING, "level")
     def leap_rule(self, coins: Coins, now: Round, last: Leap) -> Leap:

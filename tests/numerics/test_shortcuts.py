@@ -7,8 +7,9 @@ from jax import lax
 from scipy import optimize, special
 
 from jaxbandits.compiler import HostKernel, Kernel
-from jaxbandits.numerics import backend, kl
+from jaxbandits.numerics import backend, ranks
 from jaxbandits.numerics.shortcuts import memoised, only_where
+from jaxbandits.numerics.tally import Sum, Tally
 
 LANES = 13
 
@@ -65,6 +66,8 @@ def test_the_expanded_rank_is_within_rounding_of_the_root():
         least = -np.log1p(-wins / pulls)
         return optimize.brentq(excess, least, 200, xtol=1e-30, rtol=1e-12) if threshold else least
 
-    n, losses, mean = (x.astype(np.float32) for x in (pulls, pulls - wins, wins / pulls))
-    found = by_kernel(lambda x: kl.bernoulli_rank(mean, x / n, n, losses), thresholds.astype("f4"))
+    tally = Tally(
+        pulls.astype("i4"), Sum(wins.astype("f4"), (wins - wins.astype("f4")).astype("f4"))
+    )
+    found = by_kernel(lambda x: ranks.of_tally(tally, x), thresholds.astype("f4"))
     np.testing.assert_allclose(found, np.vectorize(root)(thresholds[:, None], pulls, wins), 2e-6)

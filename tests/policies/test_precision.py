@@ -9,7 +9,7 @@ from scipy import optimize, special, stats
 import jaxbandits as jb
 from jaxbandits import models
 from jaxbandits.files.names import Names
-from jaxbandits.numerics import kl
+from jaxbandits.numerics import ranks
 from jaxbandits.numerics.tally import Sum, Tally
 from jaxbandits.policies.base import Round
 from jaxbandits.policies.precision import needs_float64
@@ -45,7 +45,7 @@ def plain_rank(room, level):
 
 def test_the_rank_and_its_slopes_are_precise_at_both_ends():
     def rank(mean, level):
-        return kl.bernoulli_rank(mean, level, 1.0, 1 - mean)
+        return ranks.of_mean(mean, level, 1.0, 1 - mean)
 
     mean = np.array([0, 2**-20, 0.25, 0.75, 1 - 2**-20, 1 - 2**-20])
     level, plain = np.array([1e-8, 1e-6, 0.01, 9, 1e-7, 1]), np.vectorize(plain_rank)
