@@ -61,16 +61,21 @@ done:
 {after}
 ret void
 }}"""
+_BRIEF = Target(1, unrolled=0, registers=0, stack=2048)
+_TUNED = _BRIEF._replace(unrolled=800, chain=80)
 _OPTIONS = threading.Lock()
 _SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int32, ctypes.c_void_p)
 
 
-def vector_width(lanes: int, ragged: bool) -> int:
-    """For calls with so many lanes, which are `ragged` if they often wait for each other.
+def host_target(lanes: int, ragged: bool, brief: bool) -> Target:
+    """For calls with so many lanes. Two vectors in flight hide each other's latency.
 
-    Otherwise two vectors in flight hide each other's latency.
+    One is better for `ragged` lanes, which often wait for each other. A `brief` job would not repay
+    the time that longer code takes to compile.
     """
-    return 1 if lanes <= 2 else min(1 << (lanes - 1).bit_length(), (2 - ragged) * _native_width())
+    widest = _native_width() * (1 if ragged or brief else 2)
+    width = 1 if lanes <= 2 else min(1 << (lanes - 1).bit_length(), widest)
+    return (_BRIEF if brief else _TUNED)._replace(width=width)
 
 
 @functools.cache
@@ -80,13 +85,11 @@ def _native_width() -> int:
 
 
 class HostKernel:
-    """A lane's results are the same at every `width`."""
+    """A lane's results are the same for every target, which may be given as a width."""
 
-    def __init__(self, kernel: Kernel, width: int | Target, triple: str | None = None) -> None:
+    def __init__(self, kernel: Kernel, target: int | Target, triple: str | None = None) -> None:
         self.kernel, self.triple = kernel, triple or llvm.get_process_triple()
-        if not isinstance(width, Target):
-            width = Target(width, unrolled=800, registers=0, stack=2048, chain=80)
-        code = kernel.written(width)
+        code = kernel.written(_TUNED._replace(width=target) if isinstance(target, int) else target)
         self.width = code.target.width
         processor = self.triple.partition("-")[0].replace("arm64", "aarch64")
         declared, before, after = _FLUSHING.get(processor, ("", "", ""))

@@ -1,4 +1,4 @@
-"""Writing one LLVM function as text. A value is a vector if lanes differ in it, or else a scalar."""
+"""Writing one LLVM function as text. A value is a vector only if lanes differ in it."""
 
 import contextlib
 import functools

@@ -14,7 +14,7 @@ import jax
 import numpy as np
 
 from ..compiler import DoesNotFit, HostKernel, Kernel, PtxKernel
-from ..compiler.host import vector_width
+from ..compiler.host import host_target
 from ..numerics import backend
 from ..numerics.programs import Recent, signature
 from . import run as one
@@ -71,15 +71,15 @@ class Programs:
 
 def programs_for(job: Job, tiling: Tiling) -> Programs:
     """Trace in the caller's thread, whose JAX settings other threads would not see."""
+    target = _host_target(job, tiling, tiling.lanes)
 
     def on_host() -> Programs:
-        width = _vector_width(job, tiling.lanes)
-        begin, advance = (Lazy(HostKernel(each, width)) for each in _kernels(job, tiling))
+        begin, advance = (Lazy(HostKernel(each, target)) for each in _kernels(job, tiling))
         return Programs(begin, advance, "kernel")
 
     def by_kernel() -> Programs | None:
         if tiling.platform == "cpu":
-            return _made(job, ("host", tiling.slots, _vector_width(job, tiling.lanes)), on_host)
+            return _made(job, ("host", tiling.slots, target), on_host)
         if nvidia_capability(tiling.devices[0]) is None:
             kind = tiling.devices[0].device_kind
             raise DoesNotFit(f"it runs on CPUs and NVIDIA cards, and this device is {kind}")
@@ -93,19 +93,20 @@ def programs_for(job: Job, tiling: Tiling) -> Programs:
 def whole_runs(job: Job, tiling: Tiling) -> Callable[[Any, Lanes], one.Report]:
     """Both programs as one operation of a caller's trace, on (fixed, schedule) and the lanes."""
     (fixed, schedule, lane), (begin, advance) = _inputs(job, tiling), functions(job)
+    target = _host_target(job, tiling, job.size)
 
     def play(shared: Any, lane: Lanes) -> one.Report:
         return advance(shared, (lane.own, begin(shared[0], lane)))[1]
 
     def on_host() -> Any:
         with backend.compiling_for(backend.KERNEL):
-            kernel = HostKernel(Kernel(play, (fixed, schedule), lane), _vector_width(job, job.size))
+            kernel = HostKernel(Kernel(play, (fixed, schedule), lane), target)
         return functools.partial(kernel.compile().in_trace, threads=cores())
 
     def by_kernel() -> Any:
         if not backend.on_cpu():  # a failed launch would be the caller's, with no way back
             raise DoesNotFit("on an accelerator it runs only outside jit and vmap")
-        return _made(job, ("whole", tiling.slots, _vector_width(job, job.size)), on_host)
+        return _made(job, ("whole", tiling.slots, target), on_host)
 
     with job.precision():
         return _unless_xla(job, by_kernel) or _made(
@@ -218,5 +219,5 @@ def _warn_once(message: str) -> None:
     warnings.warn(message, RuntimeWarning, stacklevel=2)
 
 
-def _vector_width(job: Job, lanes: int) -> int:
-    return vector_width(lanes, ragged=job.method == "leap" or job.rule is not None)
+def _host_target(job: Job, tiling: Tiling, lanes: int) -> Any:
+    return host_target(lanes, job.method == "leap" or job.rule is not None, tiling.is_brief)

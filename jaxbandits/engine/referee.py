@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ..numerics.shortcuts import in_any_lane
 from ..numerics.selection import argmax, pick
+from ..numerics.shortcuts import in_any_lane
 from ..numerics.streams import Stream, Words
 from ..policies.base import Round
 from ..stopping.base import Rule

@@ -17,6 +17,7 @@ from .steps import BLOCK
 _WIDEST = 2**18  # lanes on an accelerator: enough to fill it, while the last tile is copied out
 _TILE_BYTES = 2**28  # of their parameters, states and reports
 _CALL_WORK = 2**25  # state entries times rounds that make a call's overhead negligible
+_BRIEF_WORK = 2**26  # and those that a whole job plays in about a tenth of a second
 
 
 class Tiling(NamedTuple):
@@ -26,6 +27,7 @@ class Tiling(NamedTuple):
     tiles: int  # tiles that each device plays in turn
     slots: int  # stops that it can report
     devices: tuple[Any, ...]
+    is_brief: bool = False  # whether compiling for a CPU takes longer than playing
 
     @property
     def lanes(self) -> int:
@@ -90,7 +92,8 @@ def choose_tiling(
     room = min(_TILE_BYTES / (8 * width * lane_bytes), 4096 / width)
     vector = min(16, job.size / cores(), _TILE_BYTES / lane_bytes) / width if on_cpu else 1
     tiles = _power_of_two(max(min(worthwhile, available, room), vector))
-    return Tiling(width, tiles, slots, devices)
+    is_brief = max(job.size, 8) * found.widest * rounds < _BRIEF_WORK
+    return Tiling(width, tiles, slots, devices, is_brief)
 
 
 def cores() -> int:

@@ -11,7 +11,6 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-
 _LOG_ROOT_TAU = math.log(2 * math.pi) / 2
 
 

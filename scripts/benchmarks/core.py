@@ -1,4 +1,4 @@
-"""Ten Bernoulli arms at horizon 10,000, against scalar and vector C on all cores in the same run."""
+"""Ten Bernoulli arms at horizon 10,000, against scalar and vector C in the same run."""
 
 import math
 import platform

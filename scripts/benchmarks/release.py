@@ -92,7 +92,8 @@ def simulations(packages: list[Path], folder: Path) -> None:
     pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "cwd": folder}
     servers: Any = [subprocess.Popen(command, env=variables(each), **pipes) for each in packages]
     with servers[0], servers[1]:
-        for case in [json.loads(server.stdout.readline()) for server in servers][0]:
+        names, _ = (json.loads(server.stdout.readline()) for server in servers)
+        for case in names:
             times = [[seconds(server, case) for server in servers] for _ in range(4)]
             report(case, np.median(times[1:], axis=0))
 
