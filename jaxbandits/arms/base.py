@@ -173,7 +173,7 @@ class Arms(Parametrised):
     def constraints(self) -> Iterator[Constraint]:
         means = self.means
         message = f"{type(self).__name__}: every mean must be finite, not {{}}"
-        yield Constraint(abs(means) < math.inf, message, (means,))
+        yield Constraint(numpy_for(means).isfinite(means), message, (means,))
 
     def _check_structure(self) -> None:
         name = type(self).__name__
