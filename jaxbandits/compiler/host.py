@@ -1,6 +1,5 @@
 """A kernel as machine code for this processor, with its lanes in SIMD vectors."""
 
-import concurrent.futures
 import contextlib
 import ctypes
 import functools
@@ -11,8 +10,6 @@ import uuid
 from collections.abc import Iterator
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import llvmlite.binding as llvm
 import numpy as np
 
@@ -88,10 +85,10 @@ class HostKernel:
     """A lane's results are the same for every target, which may be given as a width."""
 
     def __init__(self, kernel: Kernel, target: int | Target, triple: str | None = None) -> None:
-        self.kernel, self.triple = kernel, triple or llvm.get_process_triple()
+        self.kernel, triple = kernel, triple or llvm.get_process_triple()
         code = kernel.written(_TUNED._replace(width=target) if isinstance(target, int) else target)
         self.width = code.target.width
-        processor = self.triple.partition("-")[0].replace("arm64", "aarch64")
+        processor = triple.partition("-")[0].replace("arm64", "aarch64")
         declared, before, after = _FLUSHING.get(processor, ("", "", ""))
         self.scratch_bytes, pointers = code.scratch_bytes, kernel.pointers
         self.source = _MODULE.format(
@@ -106,62 +103,13 @@ class HostKernel:
         )
 
     def compile(self) -> "HostKernel":
-        # The small model reads constants more quickly, but only JITLink keeps them within reach.
-        name, features, links = (
-            llvm.get_host_cpu_name(),
-            llvm.get_host_cpu_features(),
-            os.name != "nt",
-        )
-        machine = llvm.Target.from_triple(self.triple).create_target_machine(
-            name, features.flatten(), 2, "pic", "small" if links else "large", jit=True
-        )
-        module = optimised(self.source, machine, self.width == 1)
-        with _in_written_order():
-            self.object = machine.emit_object(module)
-        library = llvm.JITLibraryBuilder().add_object_img(self.object).add_current_process()
-        self._linked = library.export_symbol("play_lanes").link(_linker(links), uuid.uuid4().hex)
+        self._linked = linked(self.source, self.width, "play_lanes")
         self._play = _SIGNATURE(self._linked["play_lanes"])
         return self
 
     def __call__(self, shared: Any, lanes: Any) -> Any:
         """Other threads run meanwhile."""
         return self.kernel.results(self._on_arrays(*self.kernel.inputs(shared, lanes)))
-
-    def in_trace(self, shared: Any, lanes: Any, threads: int) -> Any:
-        """The same call as an operation of JAX's, whose lanes so many threads share."""
-        inputs, program = self.kernel.inputs(shared, lanes), self.kernel.program
-        count, rank = len(inputs[1][0]), jnp.ndim(inputs[1][0])
-
-        def called(*words: Any) -> list[np.ndarray]:
-            shared, own = jax.tree.map(_from_words, words, dtypes)
-            batch = own[0].shape[: own[0].ndim - rank]  # of a caller's `vmap`
-            made = [np.empty((*batch, count, *x.shape), x.dtype) for x in program.outputs]
-            step = (
-                math.ceil(count / self.width / math.ceil(4 * threads / math.prod(batch)))
-                * self.width
-            )
-
-            def play(index: tuple[int, ...]) -> None:
-                cell, part = index[:-1], slice(index[-1] * step, (index[-1] + 1) * step)
-                found = self._on_arrays([x[cell] for x in shared], [x[cell][part] for x in own])
-                for whole, values in zip(made, found, strict=True):
-                    whole[cell][part] = values
-
-            with concurrent.futures.ThreadPoolExecutor(threads) as pool:
-                list(pool.map(play, np.ndindex(*batch, math.ceil(count / step))))
-            return [x[..., None].view(np.uint8) for x in made]
-
-        # As bytes, since XLA's own threads would narrow 64-bit types.
-        dtypes = jax.tree.map(lambda x: x.dtype, inputs)
-        like = [
-            jax.ShapeDtypeStruct((count, *x.shape, x.dtype.itemsize), np.uint8)
-            for x in program.outputs
-        ]
-        words = jax.tree.map(lambda x: jnp.asarray(x)[..., None].view(np.uint8), inputs)
-        made = jax.pure_callback(called, like, *words, vmap_method="broadcast_all")
-        return self.kernel.results(
-            [x.view(y.dtype)[..., 0] for x, y in zip(made, program.outputs, strict=True)]
-        )
 
     def _on_arrays(self, shared: list[Any], own: list[Any]) -> list[np.ndarray]:
         count, program = len(own[0]), self.kernel.program
@@ -180,6 +128,20 @@ class HostKernel:
         return [x.transpose(-1, *range(x.ndim - 1))[:count] for x in made]
 
 
+def linked(source: str, width: int, symbol: str) -> Any:
+    """A library that gives the symbol's address. Its code lasts as long as it does."""
+    # The small model reads constants more quickly, but only JITLink keeps them within reach.
+    links, features = os.name != "nt", llvm.get_host_cpu_features().flatten()
+    machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+        llvm.get_host_cpu_name(), features, 2, "pic", "small" if links else "large", jit=True
+    )
+    module = optimised(source, machine, vectorise=width == 1)
+    with _in_written_order():
+        code = machine.emit_object(module)
+    library = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+    return library.export_symbol(symbol).link(_linker(links), uuid.uuid4().hex)
+
+
 @functools.cache
 def _linker(links: bool) -> Any:
     return llvm.create_lljit_compiler(use_jit_link=links)
@@ -194,7 +156,3 @@ def _in_written_order() -> Iterator[None]:
             yield
         finally:
             llvm.set_option("", "-enable-misched=true")
-
-
-def _from_words(array: Any, dtype: Any) -> np.ndarray:
-    return np.ascontiguousarray(array).view(dtype)[..., 0]

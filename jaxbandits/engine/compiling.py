@@ -14,12 +14,13 @@ import jax
 import numpy as np
 
 from ..compiler import DoesNotFit, HostKernel, Kernel, PtxKernel
+from ..compiler.ffi import call_in_trace
 from ..compiler.host import host_target
 from ..numerics import backend
 from ..numerics.programs import Recent, signature
 from . import run as one
 from .job import Job, Lanes
-from .tiles import Tiling, cores
+from .tiles import Tiling
 
 _compiled = Recent()
 
@@ -101,7 +102,7 @@ def whole_runs(job: Job, tiling: Tiling) -> Callable[[Any, Lanes], one.Report]:
     def on_host() -> Any:
         with backend.compiling_for(backend.KERNEL):
             kernel = HostKernel(Kernel(play, (fixed, schedule), lane), target)
-        return functools.partial(kernel.compile().in_trace, threads=cores())
+        return functools.partial(call_in_trace, kernel)
 
     def by_kernel() -> Any:
         if not backend.on_cpu():  # a failed launch would be the caller's, with no way back

@@ -1,9 +1,11 @@
 """`expected_regret`."""
 
+import contextlib
 import warnings
 from typing import Any
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
@@ -11,7 +13,7 @@ from ..arms.base import Arms
 from ..engine.feedback import Feedback
 from ..numerics.derivatives import one_unless_differentiated
 from ..numerics.streams import as_key
-from ..parameters import by_path, is_traced
+from ..parameters import by_path, in_trace, is_traced
 from ..policies.base import Policy
 from . import estimators
 from .coordinates import Problem
@@ -96,9 +98,11 @@ def _regret_slope(
 ) -> Any:
     (policy, arms), key = primals
     once = one_unless_differentiated((policy, arms), _FIRST_ORDER_ONLY)
-    job = estimators.checked_job(policy, arms, horizon, runs, key, feedback=feedback)
     moves = {path: x for path, x in by_path(tangents[0]).items() if eqx.is_inexact_array(x)}
-    result, samples = estimators.sample(job, list(moves), width, asked=estimator)
+    # Under `grad`, even a new constant would be a tracer, which the executor cannot play.
+    with contextlib.nullcontext() if in_trace(primals) else jax.core.eval_context():
+        job = estimators.checked_job(policy, arms, horizon, runs, key, feedback=feedback)
+        result, samples = estimators.sample(job, list(moves), width, asked=estimator)
     axis, change = len(job.shape), jnp.zeros(job.shape)
     for path, move in moves.items():
         _warn(path.partition(".")[2], samples[path], result.regret)

@@ -13,6 +13,15 @@ import jaxbandits as jb
 from jaxbandits.cli import comparison, main, startup
 
 SMALL = ("--horizon", "1e2", "--runs", "64")
+HALVED = """
+import jaxbandits as jb
+
+class Halved(jb.IndexPolicy):
+    bonus: float = 1.0
+
+    def index(self, stats):
+        return (stats.mean + self.bonus / stats.pulls).astype("float16").astype(float)
+"""
 OWN = """
 import math
 import jaxbandits as jb
@@ -236,8 +245,10 @@ def test_ctrl_c_writes_nothing(compare, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("command", ["compare", "sensitivity", "tune"])
 def test_the_engine_is_passed_on(command, tmp_path):
-    options = ["--means", ",".join(["0.5"] * 33), "--engine", "kernel", "--out", str(tmp_path)]
-    assert "there are 33 arms" in CliRunner().invoke(main, [command, *options]).stderr
+    (own := tmp_path / "halved.py").write_text(HALVED)
+    options = ["--means", "0.6,0.4", "--import", str(own), "--policy", "Halved", *SMALL]
+    options += ["--engine", "kernel", "--out", str(tmp_path / "out")]
+    assert "it uses the type float16" in CliRunner().invoke(main, [command, *options]).stderr
 
 
 def run_module(*arguments, python=(), **variables):

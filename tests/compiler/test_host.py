@@ -9,6 +9,7 @@ from jax import lax, random
 from jax.extend import core
 
 from jaxbandits.compiler import DoesNotFit, HostKernel, Kernel
+from jaxbandits.compiler.ffi import call_in_trace
 from jaxbandits.compiler.kernels import optimised
 from jaxbandits.numerics import backend
 from jaxbandits.numerics.shortcuts import in_any_lane, memoised
@@ -57,14 +58,14 @@ def test_in_a_trace_under_jit_and_nested_vmap():
                 shared, lanes, many, more
             )
 
-        assert_same(both(lambda *x: kernel.in_trace(*x, threads=2)), both(reference))
+        assert_same(both(lambda *x: call_in_trace(kernel, *x)), both(reference))
 
 
 def test_a_constant_may_be_a_tracer_of_the_callers():
     lanes = np.arange(5, dtype=np.float32)
 
     def scaled(scale):
-        return compiled(lambda _, x: scale * x, (), lanes).in_trace((), lanes, threads=1)
+        return call_in_trace(compiled(lambda _, x: scale * x, (), lanes), (), lanes)
 
     assert_same(jax.jit(jax.vmap(scaled))(lanes), np.outer(lanes, lanes))
 
@@ -82,7 +83,7 @@ def test_no_lanes():
     lanes = np.zeros((0, 100_000), np.float32)
     kernel = compiled(lambda _, x: x + 1, (), lanes)
     assert_same(kernel((), lanes), lanes)
-    assert_same(kernel.in_trace((), lanes, threads=1), lanes)
+    assert_same(call_in_trace(kernel, (), lanes), lanes)
 
 
 @pytest.mark.parametrize("shapes", [(2, (4, 3), 4), (3, (4, 2), 4), (3, (4, 3), 8)])
@@ -167,7 +168,7 @@ def test_keys_of_another_generator_are_refused_as_inputs_and_constants():
     [
         ("aarch64-unknown-linux-gnu", "neoverse-n1", 8, ["fpcr", "fmla"]),
         ("arm64-apple-darwin", "apple-m1", 4, ["fpcr", "fmla"]),
-        ("x86_64-unknown-linux-gnu", "skylake-avx512", 16, ["ldmxcsr", "zmm", "scatter"]),
+        ("x86_64-unknown-linux-gnu", "skylake-avx512", 16, ["ldmxcsr", "zmm"]),
     ],
 )
 def test_it_assembles_for_other_processors(triple, processor, width, words):

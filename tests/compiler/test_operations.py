@@ -346,6 +346,7 @@ EVERY_JAX = [
 QUICK = [
     *EVERY_JAX,
     (arithmetic, "int64", 0, None, (4,)),
+    (reductions, "bool", 2, None, (4,)),
     (moves, "float64", 0, None, (4,)),
     (moves, "bool", 90, 0, (CARD,)),
 ]

@@ -2,6 +2,7 @@
 
 import logging
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 import jaxbandits as jb
 from jaxbandits import models, stopping
 from jaxbandits.compiler import DoesNotFit
+from jaxbandits.engine import tiles
 from tests.engine import cards
 from tests.policies.test_conformance import ARMS, Optimist, WinStay
 from tests.policies.test_probabilities import Noisy
@@ -86,6 +88,25 @@ def test_gradients():
     np.testing.assert_allclose(slopes("kernel"), expected, 1e-3)
     with cards.pretended():
         np.testing.assert_allclose(slopes("kernel"), expected, 1e-3)
+
+
+def test_brief_and_tuned_code_play_the_same_runs(monkeypatch):
+    def play(work):
+        monkeypatch.setattr(tiles, "_BRIEF_WORK", work)
+        return jb.simulate(jb.KLUCB(), jb.Beta([3, 2, 2], 2), horizon=300, runs=35, trace=True)
+
+    chex.assert_trees_all_equal(play(0), play(np.inf))
+
+
+@pytest.mark.every_jax
+def test_a_callers_jit_reaches_it_with_no_callback():
+    def regret(means):
+        return jb.simulate(jb.UCB(), jb.Bernoulli(means), horizon=150, runs=35).regret
+
+    means = np.array([[0.5, 0.25], [0.125, 0.75]], np.float32)
+    traced = jax.jit(jax.vmap(regret)).trace(means)
+    assert "ffi_call" in str(traced.jaxpr) and "callback" not in str(traced.jaxpr)
+    np.testing.assert_array_equal(traced.lower().compile()(means), list(map(regret, means)))
 
 
 class Halved(jb.IndexPolicy):

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 
+from jaxbandits.numerics.paired_gammas import as_first_released
 from tests.release import record
 
 PROMISES = json.loads(record.FILE.read_text())
@@ -28,5 +29,6 @@ def test_every_flag_keeps_its_name_and_default():
 @pytest.mark.every_jax
 @pytest.mark.parametrize("name", PROMISES["pulls"])
 def test_a_key_gives_the_runs_that_it_gave(name):
-    same = (record.pulls(name) == np.array(PROMISES["pulls"][name])).all(axis=-1)
+    with as_first_released(True):  # Thompson's own draws have changed, and replays need the old
+        same = (record.pulls(name) == np.array(PROMISES["pulls"][name])).all(axis=-1)
     assert (~same).sum() <= 1  # another processor may round one near tie the other way

@@ -156,8 +156,7 @@ def test_the_engine_may_change_but_a_flight_stays_with_its_own(tmp_path, monkeyp
     settings = {"horizon": 3_000, "runs": 1}
     with monkeypatch.context() as patch:
         patch.setattr(journal, "SAVE_SECONDS", 0)
-        with pytest.warns(UserWarning, match="interpreter"):
-            interrupt(tmp_path, at_once=True, engine="kernel", **settings)
+        interrupt(tmp_path, at_once=True, engine="xla", **settings)
     assert any(tmp_path.glob("unfinished/flight-*"))
     starts = watch_restores(monkeypatch)
     xr.testing.assert_identical(
