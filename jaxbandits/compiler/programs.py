@@ -33,7 +33,8 @@ class Variable:
 
     @staticmethod
     def like(aval: Any) -> "Variable":
-        dtype = KEY if str(kind := getattr(aval, "dtype", aval)) == "key<fry>" else kind
+        dtype = getattr(aval, "dtype", aval)
+        dtype = KEY if not isinstance(dtype, np.dtype) and str(dtype) == "key<fry>" else dtype
         if not isinstance(dtype, np.dtype) or dtype.char not in "?bBhHiIlLqQfd":
             raise DoesNotFit(f"it uses the type {dtype}")
         if aval.size >= 2**27:

@@ -75,8 +75,9 @@ def programs_for(job: Job, tiling: Tiling) -> Programs:
     target = _host_target(job, tiling, tiling.lanes)
 
     def on_host() -> Programs:
-        begin, advance = (Lazy(HostKernel(each, target)) for each in _kernels(job, tiling))
-        return Programs(begin, advance, "kernel")
+        begin, advance = _kernels(job, tiling)
+        once = host_target(tiling.lanes, ragged=False, brief=True)
+        return Programs(Lazy(HostKernel(begin, once)), Lazy(HostKernel(advance, target)), "kernel")
 
     def by_kernel() -> Programs | None:
         if tiling.platform == "cpu":

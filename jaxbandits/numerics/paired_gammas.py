@@ -6,7 +6,7 @@ a proposal: 26 bits for the radius of two normals, 18 for their angle, and 20 to
 
 import dataclasses
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -40,25 +40,16 @@ def logit_of_beta(a: Array, b: Array, stream: Stream) -> Array:
     a, b, cell = jnp.broadcast_arrays(a, b, stream.cell)
     d_a, d_b = (jnp.where(shape < 1, shape + 1, shape) - 1 / 3 for shape in (a, b))
 
-    def settled(d_a: Array, d_b: Array, cell: Array, *proposal: Array) -> tuple[Array, Array]:
-        def is_rejected(x: _Proposal) -> Array:
-            height = d_a * samplers.log_remainder(x.y_a) + d_b * samplers.log_remainder(x.y_b)
-            return ~(jnp.log(1 - x.chance) < 3 * height)
-
-        def retry(carry: tuple[Array, Array, _Proposal]) -> tuple[Array, Array, _Proposal]:
-            number, rejected, old = carry
-            new = _propose(d_a, d_b, dataclasses.replace(stream, cell=cell).skip(number))
-            new = jax.tree.map(lambda x, y: jnp.where(rejected, x, y), new, old)
-            return number + 1, is_rejected(new), new
-
-        start = jnp.int32(1), is_rejected(_Proposal(*proposal)), _Proposal(*proposal)
-        return lax.while_loop(lambda x: x[1].any() & (x[0] < _ATTEMPTS), retry, start)[2][:2]
-
     # The remainder is above -y⁴ / (4 min(1, 1 + y)), which accepts most with no logarithm.
     y_a, y_b, chance = first = _propose(d_a, d_b, stream)
     least = jnp.minimum(1 + jnp.where(y_a < y_b, y_a, y_b), 1)
     doubtful = ~(chance * least > 0.75 * (d_a * y_a**4 + d_b * y_b**4))
-    y_a, y_b = only_where(doubtful, settled, (d_a, d_b, cell, *first), (y_a, y_b))
+    y_a, y_b = only_where(
+        doubtful,
+        lambda d_a, d_b, cell, *x: _settled(d_a, d_b, dataclasses.replace(stream, cell=cell), x),
+        (d_a, d_b, cell, *first),
+        (y_a, y_b),
+    )
     logit = jnp.log(((1 + y_a) / (1 + y_b)) ** 3 * (d_a / d_b))
 
     def boosted() -> Array:
@@ -70,6 +61,24 @@ def logit_of_beta(a: Array, b: Array, stream: Stream) -> Array:
         return logit + (on_a - on_b)
 
     return lax.cond(((a < 1) | (b < 1)).any(), boosted, lambda: logit)
+
+
+@jax.jit  # so that every number of arms shares one trace
+def _settled(d_a: Array, d_b: Array, stream: Stream, first: Any) -> tuple[Array, Array]:
+    """The first proposal that the exact test accepts."""
+
+    def is_rejected(x: _Proposal) -> Array:
+        height = d_a * samplers.log_remainder(x.y_a) + d_b * samplers.log_remainder(x.y_b)
+        return ~(jnp.log(1 - x.chance) < 3 * height)
+
+    def retry(carry: tuple[Array, Array, _Proposal]) -> tuple[Array, Array, _Proposal]:
+        number, rejected, old = carry
+        new = _propose(d_a, d_b, stream.skip(number))
+        new = jax.tree.map(lambda x, y: jnp.where(rejected, x, y), new, old)
+        return number + 1, is_rejected(new), new
+
+    start = jnp.int32(1), is_rejected(_Proposal(*first)), _Proposal(*first)
+    return lax.while_loop(lambda x: x[1].any() & (x[0] < _ATTEMPTS), retry, start)[2][:2]
 
 
 def _unit(bits: Array, count: int) -> Array:

@@ -1,5 +1,6 @@
 """KL-UCB's index for coins as -log(1 - q), which is precise near both 0 and 1."""
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -41,6 +42,7 @@ def _rank_and_exponent(
     return jnp.where(losses > 0, u + log1p(odds), 1e30), u
 
 
+@jax.jit  # so that every number of arms shares one trace
 def _expansion(threshold: Array, pulls: Array, *total: Array) -> tuple[Array, ...]:
     """The rank, and its next two Taylor coefficients in the threshold."""
     tally = Tally(pulls, Sum(*total))
