@@ -17,6 +17,7 @@ from ..numerics.elementary import polynomial
 from ..numerics.streams import as_key, threefry
 
 _LONGEST_SORT = 1024  # as its time is quadratic
+_LONGEST_UNROLLED = 32  # steps of a scan that asks for it, as `jnp.polyval` does
 _LONGEST_SUM = 1024  # as the rounding errors of a running total add up
 
 
@@ -27,6 +28,12 @@ def expansion(equation: Any) -> Callable[..., Any] | None:
     match name:
         case "while" if params["cond_jaxpr"].out_avals[0].ndim:
             return functools.partial(_while_any, **params)
+        case "scan" if 0 < params["length"] <= min(params["unroll"], _LONGEST_UNROLLED):
+            body = params["jaxpr"]
+            parts = scan_parts(
+                avals, body.in_avals, [x.aval for x in equation.outvars], body.out_avals
+            )
+            return functools.partial(_unrolled, *parts, params)
         case "round" if params["rounding_method"] == lax.RoundingMethod.AWAY_FROM_ZERO:
             return lambda x: jnp.where(
                 abs(x - jnp.trunc(x)) >= 0.5, jnp.trunc(x) + lax.sign(x), jnp.trunc(x)
@@ -50,6 +57,22 @@ def expansion(equation: Any) -> Callable[..., Any] | None:
                 *jax.tree.unflatten(params["_prim"].in_tree, x)
             )
     return functools.partial(_EXPANSIONS[name], **params) if name in _EXPANSIONS else None
+
+
+def scan_parts(inputs: Any, step_inputs: Any, outputs: Any, step_outputs: Any) -> tuple[int, int]:
+    """Where a scan's carry begins and ends among its inputs. The rest have one more axis."""
+    end = sum(a.shape == b.shape for a, b in zip(inputs, step_inputs, strict=True))
+    return end - sum(a.shape == b.shape for a, b in zip(outputs, step_outputs, strict=True)), end
+
+
+def _unrolled(first: int, end: int, params: Any, *x: Any) -> list[Array]:
+    carry, rows, order = x[first:end], [], -1 if params["reverse"] else 1
+    for number in range(params["length"])[::order]:
+        own = (lax.index_in_dim(each, number, keepdims=False) for each in x[end:])
+        results = core.jaxpr_as_fun(params["jaxpr"])(*x[:first], *carry, *own)
+        carry = results[: end - first]
+        rows.append(results[end - first :])
+    return [*carry, *map(jnp.stack, zip(*rows[::order], strict=True))]
 
 
 def _while_any(

@@ -9,6 +9,7 @@ import numpy as np
 from jax import lax
 
 from .arrays import Array, Buffer, cost_of, upstream, write
+from .expansions import scan_parts
 from .ir import BOOL, INDEX, Value, constant
 from .operations import NAMES, Operations
 from .programs import DoesNotFit, Program, Step, Variable, varying_outputs
@@ -266,10 +267,10 @@ class Scope:
 
     def _scan(self, step: Step, x: list[Array], flags: list[bool]) -> list[Buffer]:
         code, program, length = self.code, step.params["jaxpr"], step.params["length"]
-        whole = sum(a.shape == b.shape for a, b in zip(x, program.inputs, strict=True))
-        count = sum(a.shape == b.shape for a, b in zip(step.outputs, program.outputs, strict=True))
+        first, whole = scan_parts(x, program.inputs, step.outputs, program.outputs)
+        count = whole - first
         self._share((), x[whole:])
-        carry = self._carried(x, whole - count, flags[:count])
+        carry = self._carried(x, first, flags[:count])
         stacks = [
             self._buffer(*each) for each in zip(step.outputs[count:], flags[count:], strict=True)
         ]
@@ -281,7 +282,7 @@ class Scope:
             )
             body = Scope(code, self.mask, carry)
             given = [
-                *x[: whole - count],
+                *x[:first],
                 *map(Array.of, carry),
                 *(_row(each, row) for each in x[whole:]),
             ]

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import functools
+import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ import jax
 import numpy as np
 from jax.extend import core
 
-from .expansions import expansion
+from .expansions import expansion, scan_parts
 from .functions import FUNCTIONS
 
 KEY = np.dtype(np.uint64)  # a Threefry key is one number
@@ -174,6 +175,15 @@ def varying_outputs(step: Step, flags: list[bool]) -> list[bool]:
     if step.name == "cond" and not flags[0]:
         branches = (varying(branch, flags[1:]) for branch in params["branches"])
         return list(map(any, zip(*branches, strict=True)))
+    if step.name == "scan":
+        body = params["jaxpr"]
+        first, end = scan_parts(step.inputs, body.inputs, step.outputs, body.outputs)
+        while True:
+            carry, after = flags[first:end], varying(body, flags)
+            after[: end - first] = map(operator.or_, carry, after)
+            if after[: end - first] == carry:
+                return after
+            flags = flags[:first] + after[: end - first] + flags[end:]
     if step.name != "while":
         return [True] * count
     tests, carry = params["cond_nconsts"], flags[-count:]

@@ -237,9 +237,10 @@ class Job:
                 found = survey(dataclasses.replace(setting, given=given), self.horizon_given)
             return dataclasses.replace(setting, keeps=found.keeps), found
 
-        setting, found = surveyed(Keeps())
+        keeps = Keeps(residues=not self.arms.are_coins or self.horizon > 2**24)
+        setting, found = surveyed(keeps)
         # Weights need probabilities, so they are traced only once they are known to be read.
-        return surveyed(Keeps(weights=True)) if found.keeps.weights else (setting, found)
+        return surveyed(keeps._replace(weights=True)) if found.keeps.weights else (setting, found)
 
     @property
     def is_ragged(self) -> bool:

@@ -47,6 +47,7 @@ class Keeps(NamedTuple):
     variance: bool = True
     last: bool = True
     weights: bool = False
+    residues: bool = True  # of sums, which are all 0 in a float's first 2**24 coin flips
 
 
 class Report(NamedTuple):

@@ -63,6 +63,14 @@ class Rounds(Way):
         return t < stop
 
     def advance(self, setting: Setting, run: Run, t: Array) -> Run:
+        if setting.keeps.residues or run.ledger is not None:
+            return self._round(setting, run, t)
+        # Adding -0.0 changes no number, so the compiler drops the compensation of each sum.
+        residue = run.state.memory.total.residue
+        after = self._round(setting, _with_residue(run, jnp.full_like(residue, -0.0)), t)
+        return _with_residue(after, residue)
+
+    def _round(self, setting: Setting, run: Run, t: Array) -> Run:
         policy = setting.policy
         state, arm = policy.choose(run.state) if policy.steps_as_learner else run.state
         play = Play(_as_arm(policy, arm), _reward(setting, run, arm))
@@ -108,6 +116,12 @@ class Stretches(Rounds):
 
     def show(self, setting: Setting, run: Run, stop: Array, saving: Array) -> tuple[Run, Run]:
         return run, _play_block(setting, run, stop - run.state.recorded)
+
+
+def _with_residue(run: Run, residue: Array) -> Run:
+    tally = run.state.memory
+    tally = tally._replace(total=Sum(tally.total.value, residue))
+    return run._replace(state=run.state._replace(memory=tally))
 
 
 def _block_size(run: Run) -> Array:

@@ -48,7 +48,7 @@ def survey(setting: Setting, horizon: Any) -> Survey:
 
 def _traced(inputs: tuple[Setting, Any]) -> Survey:
     arrays, rest = eqx.partition(inputs, lambda leaf: hasattr(leaf, "dtype"))
-    needs: set[str] = set()
+    needs = {"residues"} if inputs[0].keeps.residues else set()
 
     def one_step(arrays: Any) -> Any:
         setting, horizon = eqx.combine(arrays, rest)

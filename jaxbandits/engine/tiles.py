@@ -92,7 +92,7 @@ def choose_tiling(
     room = min(_TILE_BYTES / (8 * width * lane_bytes), 4096 / width)
     vector = min(16, job.size / cores(), _TILE_BYTES / lane_bytes) / width if on_cpu else 1
     tiles = _power_of_two(max(min(worthwhile, available, room), vector))
-    is_brief = max(job.size, 8) * found.widest * rounds < _BRIEF_WORK
+    is_brief = max(job.size, 8) * (found.widest + 4) * rounds < _BRIEF_WORK
     return Tiling(width, tiles, slots, devices, is_brief)
 
 

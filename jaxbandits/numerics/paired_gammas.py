@@ -15,9 +15,10 @@ from jax import Array, lax
 from . import samplers
 from .elementary import polynomial
 from .shortcuts import only_where
-from .streams import Stream
+from .streams import Stream, threefry, word
 
 _ATTEMPTS = 19  # each fails at most 1 time in 10
+_ROUNDS = 13  # Threefry-2x32-13, in which its authors' tests found no flaw
 
 # `with as_first_released(True):` gives the draws that stored runs were played with.
 as_first_released = jax.make_user_context(False)
@@ -87,7 +88,7 @@ def _unit(bits: Array, count: int) -> Array:
 
 def _propose(d_a: Array, d_b: Array, stream: Stream) -> _Proposal:
     """By Box and Muller's method, on a quarter of the circle and with two random signs."""
-    high, low = stream.bits()
+    high, low = threefry(stream.key, (word(stream.position), word(stream.cell)), _ROUNDS)
     radius = jnp.sqrt(-jnp.log(_unit(high >> 6, 26)))
     angle = (_unit((high & 15) << 12 | low >> 20, 16) - 0.5) * (math.pi / 2)
     taylor = [(-1) ** (n // 2) / math.factorial(n) for n in range(10)]

@@ -121,11 +121,11 @@ def _poisson_by_inversion(mean: Array, uniform: Array) -> Array:
     """Count the k with P(X ≥ k) > uniform. Summing from the far tail keeps rare counts right."""
     last = 50  # P(X > 50) < 2**-64 for a mean up to 10
     counts = jnp.arange(1, last + 1).astype(float)
-    log_factorials = jnp.cumsum(jnp.log(counts))
+    log_factorials, log_mean = jnp.cumsum(jnp.log(counts)), jnp.log(mean)
 
     def add(step: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
         k = last - 1 - step
-        tail = sums[0] + jnp.exp(counts[k] * jnp.log(mean) - mean - log_factorials[k])
+        tail = sums[0] + jnp.exp(counts[k] * log_mean - mean - log_factorials[k])
         return tail, sums[1] + (uniform < tail).astype(float)
 
     zero = jnp.zeros_like(mean * uniform)

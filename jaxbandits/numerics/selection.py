@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from .backend import fence
-from .streams import Stream
+from .streams import Stream, word
 
 FEW_ARMS = 16
 
@@ -39,7 +39,8 @@ def argmax(scores: Array, stream: Stream) -> Array:
     """The arm with the largest score, uniformly among exact ties, or -1 if a score is NaN."""
     scores = fence(scores)  # or else none might equal their maximum
     tied = jnp.cumsum(scores == jnp.max(scores), dtype=jnp.int32)
-    rank = lax.cond(tied[-1] > 1, stream.integer, jnp.zeros_like, tied[-1])
+    count = jnp.minimum(word(tied[-1]), len(scores))  # a known bound spares half of the products
+    rank = lax.cond(count > 1, stream.integer, lambda _: jnp.int32(0), count)
     return jnp.where(tied[-1] > 0, jnp.sum(tied[:-1] <= rank, dtype=jnp.int32), -1)
 
 

@@ -4,6 +4,7 @@ The cipher is written out in `uint32` operations, because JAX's own lowers to a 
 """
 
 import dataclasses
+import functools
 import math
 import numbers
 from typing import Any
@@ -20,19 +21,20 @@ from .backend import barrier, on_accelerator
 
 Words = tuple[Array, Array]
 
-_ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
+_ROTATIONS = (13, 15, 26, 6, 17, 29, 16, 24)
 _CELL_BITS = 24
 
 
-@jax.jit  # so that its hundred operations are traced once
-def threefry(key: Words, counter: Words) -> Words:
+@functools.partial(jax.jit, static_argnums=2)  # so that its hundred operations are traced once
+def threefry(key: Words, counter: Words, rounds: int = 20) -> Words:
     schedule = (key[0], key[1], key[0] ^ key[1] ^ np.uint32(0x1BD11BDA))
     left, right = counter[0] + key[0], counter[1] + key[1]
-    for block in range(1, 6):
-        for rotation in _ROTATIONS[(block - 1) % 2]:
-            left = left + right
-            right = ((right << rotation) | (right >> (32 - rotation))) ^ left
-        left, right = left + schedule[block % 3], right + schedule[(block + 1) % 3] + block
+    for number in range(rounds):
+        left, rotation = left + right, _ROTATIONS[number % 8]
+        right = ((right << rotation) | (right >> (32 - rotation))) ^ left
+        if number % 4 == 3:
+            block = number // 4 + 1
+            left, right = left + schedule[block % 3], right + schedule[(block + 1) % 3] + block
     return left, right
 
 

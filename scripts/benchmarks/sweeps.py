@@ -12,6 +12,7 @@ import jax
 import numpy as np
 
 import jaxbandits as jb
+from jaxbandits.engine import compiling
 
 ALPHAS, ARMS, RUNS, HORIZON = np.linspace(0.2, 2, 10), 10, 1_000, 10_000
 
@@ -26,13 +27,6 @@ class Measure(NamedTuple):
 
 def measure(as_sweep: bool, cells: int) -> Measure:
     jax.config.update("jax_enable_compilation_cache", False)
-    compiled = []
-
-    def note(event: str, seconds: float, **details: Any) -> None:
-        if event.endswith("backend_compile_duration") and details["fun_name"] == "jit(advance)":
-            compiled.append(seconds)
-
-    jax.monitoring.register_event_duration_secs_listener(note)
     means = np.random.default_rng(0).uniform(size=(cells // len(ALPHAS), ARMS))
     policy, arms, sweep, simulate = (
         jb.UCB(ALPHAS[:, None]),
@@ -52,7 +46,7 @@ def measure(as_sweep: bool, cells: int) -> Measure:
         seconds = time.perf_counter() - started
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     peak *= 1 if sys.platform == "darwin" else 1024
-    return Measure(seconds, peak, size, len(compiled), float(regret))
+    return Measure(seconds, peak, size, len(compiling._compiled), float(regret))
 
 
 def apart(*arguments: Any) -> Measure:

@@ -240,6 +240,7 @@ def loops(x, y):
     return {
         "while": jax.vmap(jax.vmap(halved))(x),
         "scan": lax.scan(step, y[0], x, reverse=True),
+        "unrolled scan": [lax.scan(step, y[0], x, reverse=r, unroll=True) for r in (False, True)],
         "scan of nothing": lax.scan(step, y[0], x[:0]),
         "memoised": lax.map(lambda row: memoised(lambda a, b: (a * b,), row, y[0]), x)
         if x.size

@@ -92,12 +92,12 @@ def test_what_is_not_read_is_not_carried():
     assert kept(jb.UCB(), ["variance"]) == {"ledger", "total", "variance"}
 
 
-def test_a_new_lambda_with_the_same_formula_compiles_nothing(caplog):
+def test_a_new_lambda_with_the_same_formula_compiles_nothing(compilations):
+    counts = []
     for _ in range(2):
-        caplog.clear()
-        with jax.log_compiles():
-            jb.simulate(jb.UCB(), COINS, horizon=9, observe={"top": lambda run: run.pulls.max()})
-    assert "Compiling" not in caplog.text
+        jb.simulate(jb.UCB(), COINS, horizon=9, observe={"top": lambda run: run.pulls.max() + 17})
+        counts.append(compilations())
+    assert counts[0] > 0 and counts[1] == 0
 
 
 @pytest.mark.parametrize(

@@ -96,13 +96,14 @@ def test_a_parameter_for_each_arm_is_not_a_grid():
     assert result.pulls.tolist() == [[[1, 9]], [[9, 1]]]
 
 
-def test_new_values_do_not_recompile(caplog):
-    jb.simulate(jb.UCB(2), COINS, horizon=300, runs=100)
-    with jax.log_compiles():
-        jb.simulate(jb.UCB(0.7), jb.Bernoulli([0.2, 0.1]), horizon=400, runs=90, key=5)
-        assert "Compiling" not in caplog.text
-        jax.jit(lambda x: x + 1)(1)
-        assert "Compiling" in caplog.text
+@pytest.mark.parametrize("engine", ["kernel", "xla"])
+def test_new_values_do_not_recompile(compilations, engine):
+    def count(alpha, means, **options):
+        jb.simulate(jb.UCB(alpha), jb.Bernoulli(means), engine=engine, **options)
+        return compilations()
+
+    assert count(2, np.linspace(0.1, 0.9, 19), horizon=300, runs=100) > 0
+    assert count(0.7, np.linspace(0.4, 0.2, 19), horizon=400, runs=90, key=5) == 0
 
 
 @pytest.mark.slow

@@ -21,6 +21,11 @@ def test_threefry_known_answers(key, counter, expected):
     assert tuple(map(int, threefry(word(np.uint32(key)), word(np.uint32(counter))))) == expected
 
 
+def test_the_known_answer_for_13_rounds():
+    key, counter = np.uint32([[0x13198A2E, 0x03707344], [0x243F6A88, 0x85A308D3]])
+    assert tuple(map(int, threefry(word(key), word(counter), 13))) == (0xBA3E4725, 0xF27D669E)
+
+
 def test_integer_and_jax_keys_agree():
     keys = [7, np.int64(7), jnp.int32(7), jax.random.key(7), jax.random.PRNGKey(7)]
     assert {tuple(map(int, key_words(key))) for key in keys} == {(0, 7)}
