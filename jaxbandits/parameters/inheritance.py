@@ -1,0 +1,35 @@
+"""Whether an object still behaves as a class that it inherits from.
+
+A leap rule or a closed form is right only for the methods that it was written against. So the code
+that has one asks here first, and otherwise takes a general path or refuses.
+"""
+
+import inspect
+from collections.abc import Iterable
+from typing import Any
+
+from .declaring import Parametrised
+
+# These describe or check an object, and change none of its numbers.
+_DESCRIPTIVE = {*dir(Parametrised), "assumptions"}
+
+
+def overrides(thing: Any, kind: type, *methods: str) -> bool:
+    """Whether it has replaced any of these methods of `kind`."""
+    return any(getattr(type(thing), name, None) is not getattr(kind, name) for name in methods)
+
+
+def plays_as(thing: Any, kinds: Iterable[type]) -> Any:
+    """The first of these classes of which it is an instance that overrides nothing, or None.
+
+    It may fill in abstract methods, and add methods and fields.
+    """
+    return next(
+        (x for x in kinds if isinstance(thing, x) and not overrides(thing, x, *_methods(x))), None
+    )
+
+
+def _methods(kind: type) -> list[str]:
+    members = inspect.getmembers(kind, lambda x: inspect.isroutine(x) or isinstance(x, property))
+    free = _DESCRIPTIVE | kind.__abstractmethods__  # type: ignore[attr-defined]
+    return [name for name, x in members if name not in free and not inspect.ismethod(x)]
