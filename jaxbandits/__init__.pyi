@@ -1,7 +1,9 @@
+from . import choices as choices
 from . import models as models
 from . import plots as plots
 from . import stopping as stopping
 from . import theory as theory
+from .arms.assumptions import Assumptions as Assumptions
 from .arms.base import Arms as Arms
 from .arms.base import Support as Support
 from .arms.concatenation import concatenate as concatenate

@@ -12,6 +12,7 @@ from ..arms.base import Sampler
 from ..numerics.selection import pick
 from ..numerics.streams import Stream, Words, word
 from ..policies.base import Memory
+from ..policies.wrapper import steps_as_learner
 from .feedback import MAX_PENDING, Refreshes
 from .run import Play, Run, Setting
 from .steps import Rounds, key_for, recorded
@@ -81,7 +82,7 @@ class Late(Rounds):
 
     def learn(self, setting: Setting, run: Run, state: Any, play: Play, t: Array) -> Run:
         (state, watch), waiting = self._deliver(setting, run, _Learnt(state, run.watch), play, t)
-        if not setting.policy.steps_as_learner:
+        if not steps_as_learner(setting.policy):
             state = setting.policy.choose(state)
         if watch is not None:
             watch = setting.referee.refresh(watch, t + 1, self._is_refresh(t + 1))
@@ -114,7 +115,7 @@ class FixedDelay(Late):
     snapshots: int = eqx.field(static=True)  # the length of their ring
 
     def _empty(self, setting: Setting, run: Run) -> Play | _Snapshots:
-        if setting.policy.steps_as_learner:
+        if steps_as_learner(setting.policy):
             learnt = _Learnt(run.state, run.watch)
             memories = learnt.memories
             numbers = (1 + self.snapshots) * sum(jnp.size(x) for x in jax.tree.leaves(memories))

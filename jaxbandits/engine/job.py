@@ -12,6 +12,7 @@ import numpy as np
 
 from ..arms.base import Arms, Sampler, Support, require_arms
 from ..arms.gaps import can_widen, exact_means
+from ..leaps.steppers import leaping
 from ..models.one_parameter import noise_requirements
 from ..numerics import programs
 from ..numerics.streams import Words, key_words
@@ -27,6 +28,7 @@ from ..parameters import (
 )
 from ..policies.base import Policy
 from ..policies.precision import needs_float64
+from ..policies.wrapper import steps_as_learner
 from ..stopping.base import Rule
 from . import ways
 from .feedback import Feedback
@@ -92,7 +94,7 @@ class Job:
     ) -> "Job":
         require_pair(policy, arms)
         horizon, runs = as_horizon(horizon, method), as_count(runs, "runs")
-        policy.prepared_for(arms.n_arms, horizon)  # which may refuse
+        policy.prepare(arms.n_arms, horizon)  # which may refuse
         if engine not in ENGINES:
             raise ValueError(f'engine must be "auto", "xla" or "kernel", not {engine!r}')
         if method == "leap" and not arms.are_coins:
@@ -128,7 +130,7 @@ class Job:
         given = self.policy, self.arms, self.rule
         policy, arms, rule = widened(given) if self.is_widened else given
         with self.precision() if self.is_widened else contextlib.nullcontext():
-            policy.review(arms)
+            policy.assumptions.check(arms)
             if rule is not None:
                 rule.review(arms)
 
@@ -206,13 +208,13 @@ class Job:
     def horizon_given(self) -> Any:
         """A learner takes its horizon as an array, so a new horizon does not recompile it."""
         return (
-            np.asarray(self.horizon, self.rounds) if self.policy.steps_as_learner else self.horizon
+            np.asarray(self.horizon, self.rounds) if steps_as_learner(self.policy) else self.horizon
         )
 
     @functools.cached_property
     def _surveyed(self) -> tuple[Setting, Survey]:
         referee = self.rule and Referee(self.rule, np.asarray(self.enforces), self.leaves_unread)
-        prepared = self.policy.prepared_for(self.arms.n_arms, self.horizon)
+        prepared = self.policy.prepare(self.arms.n_arms, self.horizon)
         inputs = prepared, self.arms, self.observer, referee, self.feedback, self.arms.gaps
         policy, arms, observer, referee, feedback, gaps = (
             widened(inputs) if self.needs_x64 else inputs
@@ -229,7 +231,7 @@ class Job:
             with self.precision():
                 if self.method == "leap":
                     means = exact_means(arms)
-                    way = ways.leaping(policy, means, self.horizon, feedback, self.is_float64)
+                    way = leaping(policy, means, self.horizon, feedback, self.is_float64)
                 else:
                     each_round = observer.takes_notes(keeps) or referee is not None
                     way = ways.stepping(policy, arms, self.horizon, feedback, each_round)
@@ -244,7 +246,7 @@ class Job:
 
     @property
     def is_ragged(self) -> bool:
-        return self.policy.commits or self._surveyed[0].way.is_ragged
+        return self._surveyed[0].way.is_ragged
 
     @property
     def survey(self) -> Survey:
@@ -295,7 +297,7 @@ def require_pair(policy: Policy, arms: Arms) -> None:
     batch_shape((policy, arms))
     if not is_traced((policy, arms)):
         check((policy, arms))
-        for need in policy.requirements(_hull_on_host(arms)):
+        for need in policy.assumptions.requirements(_hull_on_host(arms)):
             need.enforce()
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..numerics.selection import one_hot
 from ..numerics.weighting import Weighting
+from ..policies.allocation import propensities
 from .referee import Verdict
 from .run import Keeps, Observer, Play, Report, Run, Setting, View
 
@@ -87,7 +88,7 @@ class Outcomes(Observer):
     def note(self, setting: Setting, before: Run, after: Run, play: Play, t: Any) -> Any:
         if before.notes is None:
             return None
-        chances = setting.policy.propensities(setting.state_of(before))
+        chances = propensities(setting.policy, setting.state_of(before))
         played = one_hot(play.arm, len(chances))
         return before.notes.add(chances, setting.ledger_of(before), played, play.reward)
 

@@ -1,16 +1,24 @@
 """Each arm's index and confidence interval through one run."""
 
 import dataclasses
-from typing import Any
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from ..arms.base import Arms
 from ..parameters import as_count, batch_shape, in_trace
-from ..policies.base import Interval, Policy
+from ..policies.base import Memory, Policy, Round, for_formulas, refuse
+from ..policies.bayes_ucb import BayesUCB
+from ..policies.elimination import SuccessiveElimination
+from ..policies.imed import IMED
+from ..policies.index import IndexPolicy, Stats
+from ..policies.klucb import KLUCB
+from ..policies.robust import RobustUCB
+from ..policies.wrapper import Wrapper, steps_as_learner, units_of
 from .collecting import collect
 from .job import Job
 from .outcomes import Final
@@ -18,6 +26,7 @@ from .run import Keeps, Observer, Play, Report, Run, Setting, View
 from .simulation import require_valid_runs
 
 MAX_CELLS = 20_000_000  # rounds times arms
+_NEEDS = "record_indices needs a policy with an index"
 
 
 class Recording(eqx.Module):
@@ -73,6 +82,39 @@ def record_indices(policy: Policy, arms: Arms, *, horizon: int | float, key: Any
     return Recording(np.arange(horizon), arm, reward, pulls, mean, index, lower, upper, active)
 
 
+class Interval(NamedTuple):
+    """Where a policy places each arm's mean. All are [K]."""
+
+    lower: Array
+    upper: Array
+    index: Array | None = None  # type: ignore[assignment]  # if it is not `upper`
+    active: Array | None = None  # if arms can be dropped
+
+
+def _interval(policy: Any, memory: Memory, now: Round) -> Interval:
+    """A subclass's own scores are used, so each class here serves its subclasses too."""
+    if isinstance(policy, Wrapper) and (units := units_of(policy)):
+        found, (zero, step) = _interval(policy.policy, policy.inner_memory(memory), now), units
+        return found._replace(lower=zero + step * found.lower, upper=zero + step * found.upper)
+    if isinstance(policy, SuccessiveElimination):
+        mean, radius = memory.tally.mean, policy.radius(memory.tally, now.horizon)
+        return Interval(mean - radius, mean + radius, active=policy.select(memory, now)[0].active)
+    if not isinstance(policy, IndexPolicy | KLUCB | RobustUCB | IMED):
+        refuse(policy, TypeError, _NEEDS)
+    scores = policy.scores(memory, now := for_formulas(now))[1]
+    match policy:
+        case IMED():
+            return Interval(jnp.full_like(scores, jnp.nan), jnp.full_like(scores, jnp.nan), -scores)
+        case KLUCB():
+            return Interval(policy.model.lower(memory, policy.level_in(memory, now)), scores)
+        case RobustUCB():
+            return Interval(policy.interval(memory, now)[0], scores)
+        case BayesUCB():
+            stats = Stats.of(memory, now)
+            return Interval(1 - policy.index(stats._replace(mean=1 - stats.mean)), scores)
+    return Interval(2 * memory.mean - scores, scores)
+
+
 class _Intervals(Observer):
     """Its notes are the intervals from which the last arm was chosen."""
 
@@ -84,9 +126,9 @@ class _Intervals(Observer):
         return True
 
     def _of(self, policy: Policy, state: Any) -> Interval:
-        if not policy.steps_as_learner:
-            return Policy.index_interval(policy, None, state)  # which refuses
-        return policy.index_interval(state.memory, state.round)
+        if not steps_as_learner(policy):
+            refuse(policy, TypeError, _NEEDS)
+        return _interval(policy, state.memory, state.round)
 
     def start(self, setting: Setting, state: Any) -> Interval:
         return jax.tree.map(jnp.zeros_like, jax.eval_shape(lambda: self._of(setting.policy, state)))

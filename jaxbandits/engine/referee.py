@@ -10,7 +10,7 @@ from jax import Array, lax
 from ..numerics.selection import argmax, pick
 from ..numerics.shortcuts import in_any_lane
 from ..numerics.streams import Stream, Words
-from ..policies.base import Round
+from ..policies.base import Round, for_formulas
 from ..stopping.base import Rule
 
 
@@ -91,7 +91,7 @@ class Referee(eqx.Module):
         """At the end of round t."""
         if self.rule.bar_name is None:
             return watch
-        memory, statistic = self.rule.weigh(watch.memory, watch.round(t))
+        memory, statistic = self.rule.weigh(watch.memory, for_formulas(watch.round(t)))
         if jnp.shape(statistic):
             name, shape = type(self.rule).__name__, jnp.shape(statistic)
             raise ValueError(f"{name}.statistic must return one number, not shape {shape}")
@@ -109,7 +109,7 @@ class Referee(eqx.Module):
 
         def recommend() -> Array:
             now = watch.round(t)
-            return argmax(self.rule.ranks(watch.memory, now, survivors), now.stream)
+            return argmax(self.rule.ranks(watch.memory, for_formulas(now), survivors), now.stream)
 
         arm = lax.cond(in_any_lane(due), recommend, lambda: jnp.int32(-1))
         gap, played = pick(gaps, arm), jnp.where(watch.stopped, watch.stopped_at, watch.horizon)

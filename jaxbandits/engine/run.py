@@ -18,6 +18,7 @@ from ..numerics.streams import Words, threefry, word
 from ..numerics.tally import Sum
 from ..numerics.weighting import Weighting
 from ..parameters import parameter
+from ..policies.wrapper import steps_as_learner
 from .referee import Verdict, Watch
 
 
@@ -130,7 +131,7 @@ class Setting(eqx.Module):
         return run.state.memory if run.ledger is None else run.ledger
 
     def state_of(self, run: Run) -> Any:
-        return run.state if self.policy.steps_as_learner else run.state[0]
+        return run.state if steps_as_learner(self.policy) else run.state[0]
 
 
 class View:

@@ -7,10 +7,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from ..models.summaries import record_block
 from ..numerics.selection import only_at, pick
 from ..numerics.streams import Stream, Words, as_key, threefry, word
 from ..numerics.tally import Sum, Tally
-from ..policies.base import Policy, State, with_counts_like
+from ..parameters import overrides
+from ..policies.base import PLAYING, Policy, State, with_counts_like
+from ..policies.klucb import KLUCB
+from ..policies.unwrapping import unwrapped
+from ..policies.wrapper import steps_as_learner
 from .run import Play, Run, Setting, Way
 
 _OWNERS = ("policy", "delays", "rule")
@@ -26,7 +31,7 @@ def key_for(owner: str, key: Words) -> Words:
 def recorded(policy: Any, state: Any, play: Play) -> Any:
     """A run records only what it chose, so its round stays, and no step is spent to check that."""
     after = policy.record(state, *play)
-    return after._replace(chosen=state.chosen) if policy.steps_as_learner else after
+    return after._replace(chosen=state.chosen) if steps_as_learner(policy) else after
 
 
 class Counts(NamedTuple):
@@ -47,7 +52,7 @@ class Rounds(Way):
     def begin(self, setting: Setting, key: Words, horizon: Any) -> Run:
         policy, n_arms, keeps = setting.policy, len(setting.gaps), setting.keeps
         own_key = key_for("policy", key)
-        if policy.steps_as_learner:
+        if steps_as_learner(policy):
             state: Any = State.first(own_key, n_arms, horizon, policy.start(n_arms))
         else:
             first, arm = policy.init(as_key(own_key), n_arms, horizon)
@@ -72,7 +77,7 @@ class Rounds(Way):
 
     def _round(self, setting: Setting, run: Run, t: Array) -> Run:
         policy = setting.policy
-        state, arm = policy.choose(run.state) if policy.steps_as_learner else run.state
+        state, arm = policy.choose(run.state) if steps_as_learner(policy) else run.state
         play = Play(_as_arm(policy, arm), _reward(setting, run, arm))
         after = self.learn(setting, run, state, play, t)._replace(
             ledger=run.ledger and run.ledger.record(*play),
@@ -85,7 +90,7 @@ class Rounds(Way):
         """The run with the policy's state at the end of round t + 1."""
         if referee := setting.referee:
             run = run._replace(watch=referee.check(referee.hear(run.watch, *play), t + 1))
-        if setting.policy.steps_as_learner:
+        if steps_as_learner(setting.policy):
             return run._replace(state=recorded(setting.policy, state, play))
         after, following = setting.policy.step(state, play.reward)
         state = with_counts_like(state, after)
@@ -95,12 +100,22 @@ class Rounds(Way):
         return run, run
 
 
+def takes_blocks(policy: Policy) -> bool:
+    """Whether it commits to stretches, and its model records their rewards as they come."""
+    own, methods = unwrapped(policy).policy, (*PLAYING, "start", "update", "stretch")
+    return isinstance(own, KLUCB) and own.batch > 0 and not overrides(own, KLUCB, *methods)
+
+
 class Stretches(Rounds):
     """Whole blocks of a committed arm. The run is carried with its next block's arm chosen.
 
     The block that reaches a stop is only looked into. So the blocks, and with them the rounding of
     sums, do not depend on where a caller stops.
     """
+
+    @property
+    def is_ragged(self) -> bool:
+        return True
 
     def by_rounds(self) -> Way:
         return Rounds()
@@ -135,7 +150,9 @@ def _chosen(setting: Setting, run: Run) -> Run:
 def _play_block(setting: Setting, run: Run, count: Array) -> Run:
     state, offsets = run.state, jnp.arange(BLOCK, dtype=jnp.int32)
     rewards = jax.vmap(lambda ahead: _reward(setting, run, state.arm, ahead))(offsets)
-    memory = setting.policy.update_block(state.memory, state.arm, rewards, count)
+    inner = unwrapped(setting.policy)
+    seen = jax.vmap(inner.translate)(rewards)
+    memory = record_block(inner.policy.model, state.memory, state.arm, seen, count)
     t = state.recorded + count
     return run._replace(
         state=state._replace(memory=memory, chosen=t, recorded=t, owed=state.owed + 1 - count),

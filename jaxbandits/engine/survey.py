@@ -11,7 +11,9 @@ from ..numerics import backend
 from ..numerics.programs import Recent, callbacks, digest, has_users_code, signature
 from ..numerics.streams import word
 from ..parameters import leaf_batch, leaf_specs
+from ..policies.unwrapping import keeps_tally
 from .run import Keeps, Report, Setting, View
+from .steps import takes_blocks
 
 _surveys = Recent()
 
@@ -82,7 +84,7 @@ def _traced(inputs: tuple[Setting, Any]) -> Survey:
 def _memory_serves(setting: Setting, state: Any, variance: bool) -> bool:
     """Whether the policy's memory can be the run's ledger, so that nothing is counted twice."""
     policy = setting.policy
-    if not (policy.memory_is_tally and hasattr(state, "memory")) or policy.commits:
+    if not (keeps_tally(policy) and hasattr(state, "memory")) or takes_blocks(policy):
         return False
     untouched = policy.select(state.memory, state.round)[0] is state.memory
     return untouched and (state.memory.spread is not None or not variance)

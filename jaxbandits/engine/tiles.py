@@ -12,7 +12,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from ..numerics import backend
 from .job import Job
-from .steps import BLOCK
+from .steps import BLOCK, takes_blocks
 
 _WIDEST = 2**18  # lanes on an accelerator: enough to fill it, while the last tile is copied out
 _TILE_BYTES = 2**28  # of their parameters, states and reports
@@ -82,7 +82,7 @@ def choose_tiling(
         ragged = job.is_ragged or 64 * lane_bytes > _TILE_BYTES // 4
         width = 1 if ragged or found.widest > max(32, job.arms.n_arms) or job.size <= 12 else 64
     elif width is None:
-        widest = min(_WIDEST, _TILE_BYTES / (lane_bytes + 8 * BLOCK * job.policy.takes_blocks))
+        widest = min(_WIDEST, _TILE_BYTES / (lane_bytes + 8 * BLOCK * takes_blocks(job.policy)))
         share = job.size / (len(devices) * processes)
         width = _rounded_up(share / math.ceil(share / max(widest, 1)))
     devices = devices[: math.ceil(job.size / width)]

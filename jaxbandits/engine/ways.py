@@ -1,27 +1,24 @@
 """Choosing the way in which a job's runs advance."""
 
-from typing import Any
-
 import numpy as np
 
 from ..arms.base import Arms
-from ..policies.base import Policy
-from .batches import Batches
+from ..parameters import overrides
+from ..policies.base import Learner, Policy, refuse
+from ..policies.wrapper import Wrapper
 from .delays import FixedDelay, RandomDelay, require_room
-from .feedback import MAX_PENDING, Feedback, Refreshes
-from .leaps import Leaps
+from .feedback import Feedback, Refreshes
 from .run import Way
-from .steps import Rounds, Stretches
+from .steps import Rounds, Stretches, takes_blocks
 
-_MAX_BATCHES = 10**9
 
 
 def stepping(
     policy: Policy, arms: Arms, horizon: int, feedback: Feedback | None, each_round: bool
 ) -> Way:
     if feedback is None:
-        return Stretches() if policy.takes_blocks and not each_round else Rounds()
-    policy.require_late_feedback()
+        return Stretches() if takes_blocks(policy) and not each_round else Rounds()
+    require_late_feedback(policy)
     refreshes = feedback.refreshes(horizon, np.int32)
     delay = int(refreshes.delay)
     wait = refreshes.longest_gap + delay
@@ -32,36 +29,28 @@ def stepping(
             f'{2**31 - 1:,}; shorten the horizon or the delay, or use method="leap"'
         )
     if not feedback.is_random:
-        snapshots = _above(_most_under_way(refreshes) - 1) if delay else 0
-        return FixedDelay(refreshes, _above(pending - 1), snapshots)
+        snapshots = power_above(_most_under_way(refreshes) - 1) if delay else 0
+        return FixedDelay(refreshes, power_above(pending - 1), snapshots)
     require_room(pending)
     if feedback.delay.n_arms not in (1, arms.n_arms):
         counts = f"{feedback.delay.n_arms} laws, and there are {arms.n_arms} arms"
         raise ValueError(f"Feedback: delay has {counts}; give one, or one for each")
     return RandomDelay(
-        refreshes, _above(pending + 1), feedback.delay.sampler(), feedback.delay.n_arms
+        refreshes, power_above(pending + 1), feedback.delay.sampler(), feedback.delay.n_arms
     )
 
 
-def leaping(
-    policy: Policy, means: Any, horizon: int, feedback: Feedback | None, is_float64: bool
-) -> Way:
-    if feedback is None:
-        return Leaps(means)
-    policy.require_late_feedback()
-    if feedback.is_random:
-        raise ValueError(f'method="leap" needs one fixed delay, not {feedback.delay!r}')
-    refreshes = feedback.refreshes(horizon, np.int64)
-    if refreshes.listed is None:
-        within, batches = int(refreshes.delay // refreshes.every), horizon // feedback.every
-    else:
-        within = batches = len(refreshes.listed)
-    if batches > _MAX_BATCHES or within * np.shape(means)[-1] > MAX_PENDING // 2:
+def require_late_feedback(policy: Policy) -> None:
+    """Refuse a policy that cannot be played by `record` and `choose` in any order."""
+    if isinstance(policy, Wrapper) and not overrides(policy, Wrapper, "step"):
+        require_late_feedback(policy.policy)
+    elif not isinstance(policy, Learner) or overrides(policy, Learner, "step"):
+        refuse(policy, TypeError, "late feedback needs a Learner, which records and chooses apart")
+    if policy.assumptions.instant_feedback:
         raise ValueError(
-            f'method="leap" would take {batches:,} batches and hold {within:,} at once; the limits '
-            f"are {_MAX_BATCHES:,}, and {MAX_PENDING // 2:,} over the number of arms"
+            f"{type(policy).__name__} cannot take late feedback, as it needs each reward before "
+            "its next choice; use SuccessiveElimination or TopTwo"
         )
-    return Batches(refreshes, _above(within + 2), horizon <= 2**24 and not is_float64, means)
 
 
 def _most_under_way(refreshes: Refreshes) -> int:
@@ -73,6 +62,6 @@ def _most_under_way(refreshes: Refreshes) -> int:
     return int((ends - np.arange(len(rounds))).max(initial=1))
 
 
-def _above(count: int) -> int:
+def power_above(count: int) -> int:
     """The least power of two above it, so that nearby sizes share a program."""
     return 1 << count.bit_length()

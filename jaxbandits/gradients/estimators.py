@@ -28,6 +28,7 @@ from ..parameters import (
     with_values,
 )
 from ..policies.base import Policy
+from . import scored
 from .coordinates import Problem, Values, own_shape, prefixed, within
 from .paired import secants
 from .scores import baseline_stops, score_sums
@@ -63,8 +64,8 @@ def plan(policy: Policy, arms: Arms, asked: str = AUTO) -> dict[str, str]:
     if not isinstance(asked, str) or asked not in (AUTO, PAIRED):
         raise ValueError(f'estimator must be "auto" or "paired", not {asked!r:.80}')
     problem, specs = Problem(policy, arms), specs_by_path(Problem(policy, arms))
-    scored = {f"policy.{path}" for path in policy.scored_paths()}
-    scored |= {f"arms.{path}" for path in arms.scored_paths()}
+    scores = {f"policy.{path}" for path in scored.scored_paths(policy, arms.n_arms)}
+    scores |= {f"arms.{path}" for path in arms.scored_paths()}
     data = {f"arms.{path}" for path in arms.observed_paths()}
 
     def estimator(path: str) -> str:
@@ -72,7 +73,7 @@ def plan(policy: Policy, arms: Arms, asked: str = AUTO) -> dict[str, str]:
             return NONE
         if specs[path].domain.whole:
             return DIFFERENCE
-        return PAIRED if asked == PAIRED else SCORE if path in scored else SMOOTHED
+        return PAIRED if asked == PAIRED else SCORE if path in scores else SMOOTHED
 
     return {
         path: estimator(path) for path, x in by_path(problem).items() if eqx.is_inexact_array(x)
@@ -175,7 +176,7 @@ def _assemble(
 
         values = {path: by_path(arms)[path] for path in of_arms}
         slopes = jax.vmap(jax.grad(regret), (None, 0))(values, pulls.counts)
-        seen = prefixed("policy", _choice_sightings(policy, pulls.counts.sum()))
+        seen = prefixed("policy", scored.sightings(policy, arms.n_arms, pulls.counts.sum()))
         return prefixed("arms", slopes), seen | prefixed(
             "arms", arms.sightings(pulls.counts.sum(0))
         )
@@ -197,15 +198,6 @@ def _assemble(
         return Samples(estimator, [jnp.where(unknown, jnp.nan, term) for term in terms], seen)
 
     return {path: samples(path, estimator) for path, estimator in wanted}
-
-
-def _choice_sightings(policy: Policy, rounds: Array) -> Values:
-    """At the low end of a range, a policy may stop drawing."""
-    leaves, specs = by_path(policy), specs_by_path(policy)
-    at_zero = (path for path in policy.scored_paths() if specs[path].domain.low == 0)
-    return {path: jnp.where(leaves[path] > 0, jnp.inf, 0) for path in at_zero} | policy.sightings(
-        rounds
-    )
 
 
 def caveats(samples: Samples, batch_ndim: int) -> dict[str, np.ndarray]:

@@ -31,8 +31,10 @@ from ..parameters import (
     with_values,
 )
 from ..policies.base import Policy
-from ..policies.coins import Coins
+from ..policies.counts import BernoulliCounts
 from .coordinates import moved, own_unit, pace
+from .probabilities import passes_in_turn, probabilities, relative_cost
+from .scored import scored_paths
 from .smoothing import WIDTH, as_width
 
 MAX_WORK = 10**8  # rounds × states × arms, over the whole grid
@@ -74,7 +76,7 @@ def exact_regret(
     """
     require_pair(policy, arms)
     rounds = as_horizon(horizon)
-    policy = policy.prepared_for(arms.n_arms, rounds)
+    policy = policy.prepare(arms.n_arms, rounds)
     regret = _exact(policy, arms, rounds, _method(policy, arms, rounds), as_width(smoothing))
     if not is_traced(regret) and np.isnan(regret).any():
         raise ValueError(
@@ -88,7 +90,7 @@ def _method(policy: Policy, arms: Arms, horizon: int) -> Pulls:
     """How to find the expected pulls, or the reason why nothing can."""
     n_arms, cells = arms.n_arms, math.prod(batch_shape((policy, arms)))
     first = eqx.combine(*split_cells(policy, batch_shape(policy), 0))
-    passes = eqx.filter_eval_shape(lambda: first.passes_in_turn(n_arms, jnp.int32(horizon)))
+    passes = eqx.filter_eval_shape(lambda: passes_in_turn(first, n_arms, jnp.int32(horizon)))
     if passes == math.inf or n_arms == 1:
         return _in_turn
     commits = passes is not None
@@ -98,7 +100,7 @@ def _method(policy: Policy, arms: Arms, horizon: int) -> Pulls:
         raise TypeError(
             f"exact_regret needs Bernoulli arms, not {type(arms).__name__}; use expected_regret"
         )
-    weight = cells * n_arms * policy.coin_cost
+    weight = cells * n_arms * relative_cost(policy)
 
     def too_long(rounds: int) -> bool:
         if commits:
@@ -127,8 +129,8 @@ def _exact(policy: Policy, arms: Arms, horizon: int, pulls: Pulls, width: float)
         return arms.regret(pulls(policy, arms, horizon))
 
     def cell(policy: Policy, arms: Arms) -> Array:
-        valid = is_valid((policy, arms), policy.requirements(arms.hull))
-        leaves, scored = by_path(policy), policy.scored_paths()
+        valid = is_valid((policy, arms), policy.assumptions.requirements(arms.hull))
+        leaves, scored = by_path(policy), scored_paths(policy, arms.n_arms)
         exact = regret(with_values(_held(policy), {path: leaves[path] for path in scored}), arms)
         smoothed = _smoothed((exact, policy, arms), regret=regret, width=width)
         return smoothed * jnp.where(valid, 1, jnp.nan)
@@ -149,7 +151,7 @@ def _smoothed(inputs: tuple[Array, Policy, Arms], *, regret: Any, width: float) 
 @_smoothed.def_jvp
 def _smoothed_slope(primals: Any, tangents: Any, *, regret: Any, width: float) -> Any:
     ((exact, policy, arms),), ((change, moves, _),) = primals, tangents
-    leaves, specs, scored = by_path(policy), specs_by_path(policy), policy.scored_paths()
+    leaves, specs, scored = by_path(policy), specs_by_path(policy), scored_paths(policy, arms.n_arms)
     moves = {path: move for path, move in by_path(moves).items() if path not in scored}
     stepwise = [leaf for path, leaf in leaves.items() if path not in scored]
     once = one_unless_differentiated((policy, arms) if moves else stepwise, _FIRST_ORDER_ONLY)
@@ -187,7 +189,7 @@ def _in_turn(policy: Policy, arms: Arms, horizon: int) -> Array:
 
 def _explore_then_commit(policy: Any, arms: Any, horizon: int) -> Array:
     n_arms = arms.n_arms
-    wanted = policy.passes_in_turn(n_arms, jnp.int32(horizon))
+    wanted = passes_in_turn(policy, n_arms, jnp.int32(horizon))
     passes = jnp.clip(wanted, 1, max(horizon // n_arms, 1))
     if (std := arms.normal_std) is not None:
         variance = jnp.sum(std**2) / passes
@@ -224,7 +226,7 @@ def _push_forward(policy: Any, arms: Any, horizon: int) -> Array:
 
     def choice(counts: Array, t: Array) -> Array:
         wins, losses = counts.reshape(n_arms, 2).T
-        return policy.coin_chances(Coins(wins + losses, wins.astype(float)), t, horizon)
+        return probabilities(policy, BernoulliCounts(wins + losses, wins.astype(float)), t, horizon)
 
     def play(law: Array, t: Array) -> tuple[Array, Array]:
         rest = t - states.sum(axis=-1, keepdims=True, dtype=jnp.int32)

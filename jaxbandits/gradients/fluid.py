@@ -13,11 +13,17 @@ from jaxtyping import Array, Float
 from ..arms.base import Arms
 from ..arms.precision import in_float64, precise
 from ..engine.job import require_pair
+from ..models.ranks import upper_rank
 from ..numerics import programs
-from ..parameters import as_count, is_traced, is_valid, map_cells
-from ..policies.base import Policy
-from ..policies.index import Stats
+from ..parameters import as_count, is_traced, is_valid, map_cells, plays_as
+from ..policies.base import Policy, refuse
+from ..policies.bayes_ucb import BayesUCB, quantile_rank
+from ..policies.greedy import Greedy
+from ..policies.imed import IMED
+from ..policies.index import IndexPolicy, Stats
+from ..policies.klucb import KLUCB
 from ..policies.precision import needs_float64
+from ..policies.unwrapping import keeps_tally, unwrapped
 
 MAX_HORIZON = 10**18
 
@@ -53,8 +59,8 @@ def _fluid(policy: Policy, arms: Arms, horizon: Array) -> Array:
         if _reads_variance(policy, stats):  # never quite 0, where a square root has no slope
             stats = stats._replace(variance=arms.variances + 1e-30)
         pulls = _balanced_pulls((policy, stats))
-        valid = is_valid((policy, arms), policy.requirements(arms.hull))
-        valid &= jnp.isfinite(policy.fluid_index(stats)).all()
+        valid = is_valid((policy, arms), policy.assumptions.requirements(arms.hull))
+        valid &= jnp.isfinite(_index(policy, stats, stats.pulls)).all()
         pulls = jnp.where(horizon > n_arms, pulls, horizon / n_arms)
         return arms.regret(pulls) * jnp.where(valid, 1, jnp.nan)
 
@@ -62,12 +68,30 @@ def _fluid(policy: Policy, arms: Arms, horizon: Array) -> Array:
 
 
 def _reads_variance(policy: Any, stats: Stats) -> bool:
-    policy.fluid_index(stats)  # which refuses a policy that may have no `start`
+    _index(policy, stats, stats.pulls)  # which refuses a policy that may have no `start`
     return getattr(policy.start(len(stats.pulls)), "spread", None) is not None
 
 
 def _index(policy: Policy, stats: Stats, pulls: Array) -> Array:
-    return policy.fluid_index(stats._replace(pulls=pulls))
+    """Each arm's index, on any scale that keeps their order, at pulls that need not be whole."""
+    own, step = (inner := unwrapped(policy)).policy, inner.step
+    if plays_as(own, [Greedy]):
+        raise TypeError(
+            "Greedy's regret comes from bad luck, which fluid_regret leaves out; "
+            "use expected_regret"
+        )
+    kind = plays_as(own, [BayesUCB, KLUCB, IMED, IndexPolicy])
+    if kind is None or step is None or not keeps_tally(own):
+        wanted = "an IndexPolicy, or KLUCB or IMED under a one-parameter model"
+        named = policy if step is None else own
+        refuse(named, TypeError, f"fluid_regret needs {wanted}", "; use expected_regret")
+    mean, variance = inner.translate(stats.mean), stats.variance / step**2
+    stats = stats._replace(pulls=pulls, mean=mean, variance=variance)
+    if kind is KLUCB:
+        return upper_rank(own.model, stats, own.threshold_at(pulls, stats.t, stats.horizon))[1]
+    if kind is IMED:
+        return -own.divergence_index(stats, pulls)[1]
+    return quantile_rank(stats) if kind is BayesUCB else own.index(stats).astype(float)
 
 
 def _bisect(beyond: Callable[[Array], Array], low: Array, high: Array) -> tuple[Array, Array]:
@@ -107,11 +131,12 @@ def _balanced_pulls_slope(primals: Any, tangents: Any) -> tuple[Array, Array]:
     """Keep the indices equal and the sum fixed. An arm with its one forced pull stays put."""
     ((policy, stats),), pulls = primals, _balanced_pulls(*primals)
     # Past some count an index such as MOSS's is the bare mean, and its formula has no slope.
-    flat = _index(policy, stats, pulls) == policy.seen_mean(stats.mean)
+    flat = _index(policy, stats, pulls) == unwrapped(policy).translate(stats.mean)
     sloped = jnp.where(flat, 1, pulls)
 
     def index(inputs: tuple[Any, Stats], pulls: Array = sloped) -> Array:
-        return jnp.where(flat, inputs[0].seen_mean(inputs[1].mean), _index(*inputs, pulls))
+        seen = unwrapped(inputs[0]).translate(inputs[1].mean)
+        return jnp.where(flat, seen, _index(*inputs, pulls))
 
     fall = -jax.jvp(lambda pulls: index(primals[0], pulls), (sloped,), (sloped,))[1]
     _, rise = eqx.filter_jvp(index, primals, tangents)

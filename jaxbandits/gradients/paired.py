@@ -50,7 +50,7 @@ def _either_side(problem: Problem, path: str, number: Array, width: Any) -> Any:
     ends = [jnp.where(chosen, moved(value, x, spec.domain, unit), value) for x in (width, -width)]
 
     def holds(policy: Any, arms: Any) -> Array:
-        return is_valid((policy, arms), policy.requirements(arms.hull))
+        return is_valid((policy, arms), policy.assumptions.requirements(arms.hull))
 
     # The cells share the leaf, so its entry stays put in all the cells that share a fault.
     valid = jnp.logical_and(*(map_cells(holds, *with_values(problem, {path: x})) for x in ends))

@@ -21,7 +21,7 @@ from ..engine.run import Keeps, Observer, Play, Report, Run, Setting, View
 from ..numerics.selection import pick
 from ..numerics.streams import Stream
 from ..parameters import by_path, is_traced, parameter, with_values
-from ..policies.base import Round
+from ..policies.base import Round, choice_of, for_formulas
 from ..policies.wrapper import Wrapper
 from .coordinates import Values, prefixed, within
 
@@ -54,11 +54,12 @@ class _Scoring(Wrapper):
 
     def select(self, memory: Any, now: Round) -> tuple[Any, Array]:
         def choice(values: Values) -> Any:
-            return with_values(self.policy, values).next_choice(memory[0], now)[1]
+            return choice_of(with_values(self.policy, values), memory[0], for_formulas(now))
 
-        arm, outcome = choice({}).draw(now.stream)
-        score = jax.grad(lambda values: choice(values).log_density(outcome))(self._values())
-        return (memory[0], score), arm
+        after, law = choice({})
+        arm, outcome = law.draw(now.stream)
+        score = jax.grad(lambda values: choice(values)[1].log_density(outcome))(self._values())
+        return (after, score), arm
 
 
 class _ScoreSums(Observer):

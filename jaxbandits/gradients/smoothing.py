@@ -97,7 +97,7 @@ def _perturb(problem: Problem, key: Words, path: str, pairs: int, width: float) 
         return jnp.broadcast_to(array, lanes).reshape(lanes + (1,) * (value.ndim - len(lanes)))
 
     def holds(policy: Any, arms: Any) -> Array:
-        return is_valid((policy, arms), policy.requirements(arms.hull))
+        return is_valid((policy, arms), policy.assumptions.requirements(arms.hull))
 
     of_arms = within("arms", [path])  # rewards matter on the scale of the gaps
     unit = own_unit(per_lane(problem.arms.gaps.max(axis=-1)) if of_arms else value)

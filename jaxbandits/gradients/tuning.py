@@ -248,7 +248,7 @@ def _advance(
     proposed = {name: bounded(name, step + updates[name]) for name, step in position.items()}
     policy, valid = policy_at(proposed), jnp.array(True)
     for arms in groups:
-        valid &= is_valid(policy, policy.requirements(arms.hull))
+        valid &= is_valid(policy, policy.assumptions.requirements(arms.hull))
     for name, value in _values(start, proposed).items():
         valid &= jnp.all(pace(value, _range(specs[name].domain), own_unit(value)) != 0)
     position = jax.tree.map(lambda new, old: jnp.where(valid, new, old), proposed, position)

@@ -11,7 +11,6 @@ from .declaring import (
     Parameter,
     Parametrised,
     Spec,
-    added_parameter,
     as_count,
     as_floats,
     batch_shape,
@@ -23,10 +22,8 @@ from .declaring import (
     leaf_specs,
     ordered,
     parameter,
-    stated_leaves,
 )
 from .digits import as_given, is_concrete_float, keeping_digits, widened, with_digits
 from .grids import map_cells, position_in, split_cells
 from .inheritance import overrides, plays_as
 from .paths import by_path, replaced, specs_by_path, with_values
-from .shortcuts import stands_for

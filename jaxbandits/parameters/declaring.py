@@ -14,7 +14,6 @@ import numpy as np
 from jax import Array
 
 from .digits import as_given, is_concrete_float, with_digits
-from .shortcuts import drop_stale_shortcuts
 
 Parameter: TypeAlias = Any
 """Given as a number, a list or an array; read back as a floating-point JAX array.
@@ -80,31 +79,6 @@ def parameter(
     return eqx.field(default=default, metadata={"spec": Spec(domain, ndim, assumption)})
 
 
-def added_parameter(domain: Domain, *, default: float) -> Any:
-    """A parameter that is newer than its class, and whose default keeps the earlier behaviour.
-
-    Stored sweeps know an object by its text and its numbers, so at its default it is in neither.
-    """
-    return eqx.field(default=default, kw_only=True, metadata={"spec": Spec(domain), "added": True})
-
-
-def _is_stated(module: eqx.Module, field: dataclasses.Field[Any]) -> bool:
-    if not field.metadata.get("added") or is_traced(value := getattr(module, field.name)):
-        return True
-    return bool(np.shape(value) != () or value != field.default)
-
-
-def stated_leaves(tree: Any) -> Iterator[Any]:
-    """The leaves of `tree`, less each `added_parameter` that is at its default."""
-    for node in jax.tree.leaves(tree, is_leaf=lambda node: isinstance(node, Parametrised)):
-        if not isinstance(node, Parametrised):
-            yield node
-            continue
-        for field in dataclasses.fields(node):
-            if not field.metadata.get("static") and _is_stated(node, field):
-                yield from stated_leaves(getattr(node, field.name))
-
-
 def _check_declaration(spec: Spec, name: str) -> None:
     if not isinstance(spec.domain, Domain):
         raise TypeError(
@@ -153,7 +127,6 @@ class Parametrised(eqx.Module):
         for name, field in vars(cls).items():
             if isinstance(field, dataclasses.Field) and "spec" in field.metadata:
                 _check_declaration(field.metadata["spec"], f"{cls.__name__}: {name}")
-        drop_stale_shortcuts(cls)
 
     def __check_init__(self) -> None:
         for field in dataclasses.fields(self):
@@ -188,7 +161,7 @@ class Parametrised(eqx.Module):
             with_digits(*pair)
 
     def __repr__(self) -> str:
-        names = (x.name for x in dataclasses.fields(self) if x.repr and _is_stated(self, x))
+        names = (x.name for x in dataclasses.fields(self) if x.repr)
         fields = (f"{name}={_show(getattr(self, name))}" for name in names)
         return f"{type(self).__name__}({', '.join(fields)})"
 

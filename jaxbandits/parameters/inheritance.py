@@ -32,4 +32,5 @@ def plays_as(thing: Any, kinds: Iterable[type]) -> Any:
 def _methods(kind: type) -> list[str]:
     members = inspect.getmembers(kind, lambda x: inspect.isroutine(x) or isinstance(x, property))
     free = _DESCRIPTIVE | kind.__abstractmethods__  # type: ignore[attr-defined]
-    return [name for name, x in members if name not in free and not inspect.ismethod(x)]
+    named = (name for name, x in members if not (name.startswith("__") or inspect.ismethod(x)))
+    return [name for name in named if name not in free]

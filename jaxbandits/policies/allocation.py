@@ -10,7 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from ..arms.assumptions import Assumptions
 from ..arms.base import Arms
+from ..choices import Choice
 from ..numerics.selection import one_hot, weighted
 from ..numerics.streams import Stream
 from ..parameters import (
@@ -22,12 +24,10 @@ from ..parameters import (
     Spec,
     as_floats,
     parameter,
-    stands_for,
+    plays_as,
 )
-from .base import CHOOSING, Memory, Round, State
-from .choices import Choice
-from .chooser import NO_DRAWS
-from .coins import Coins
+from .base import NO_DRAWS, Memory, Policy, Round, choice_of
+from .unwrapping import unwrapped
 from .wrapper import Wrapper
 
 
@@ -40,7 +40,7 @@ class Allocation(Wrapper):
     """Arm t mod K while t < `burn_in`; then arm a with chance floor + (1 - K floor) q_a.
 
     Here q_a = p_a^power / Σ p^power, and p are the probabilities of `policy`, which records every
-    reward. It must be one whose probabilities follow from its data. `burn_in` is at most 2^24.
+    reward. It must give its `choice`, and follow no plan. `burn_in` is at most 2^24.
     """
 
     burn_in: Parameter = parameter(Domain(0, whole=True), default=0, assumption=True)
@@ -55,15 +55,6 @@ class Allocation(Wrapper):
         with jax.ensure_compile_time_eval():
             self.power = as_floats(self.power, "Allocation: power")
 
-    def _check_structure(self) -> None:
-        if not getattr(self.policy, "follows_its_data", True):
-            raise TypeError(
-                f"Allocation needs a policy whose probabilities follow from its data, and "
-                f"{type(self.policy).__name__} follows a plan of its own, or does not say how "
-                "it chooses"
-            )
-        super()._check_structure()
-
     def constraints(self) -> Any:
         power = jnp.asarray(self.power, float)
         message = f"Allocation: power must be {NON_NEGATIVE}, not {{}}"
@@ -71,26 +62,23 @@ class Allocation(Wrapper):
         message = "Allocation: burn_in must be at most 2^24 = 16,777,216, not {}"
         yield Constraint(self.burn_in <= 2**24, message, (self.burn_in,))  # float32 counts that far
 
-    def review(self, arms: Arms) -> None:
-        floor = np.asarray(self.floor)
-        message = f"Allocation: floor must be at most 1/{arms.n_arms} on these arms, not {{}}"
-        Constraint(floor * arms.n_arms <= 1 + 1e-6, message, (floor,)).enforce()
-        super().review(arms)
+    @property
+    def assumptions(self) -> Assumptions:
+        inner = super().assumptions
 
-    def next_choice(self, memory: Memory, now: Round) -> tuple[Memory, "_Allocated"]:
+        def check(arms: Arms) -> None:
+            floor = np.asarray(self.floor)
+            message = f"Allocation: floor must be at most 1/{arms.n_arms} on these arms, not {{}}"
+            Constraint(floor * arms.n_arms <= 1 + 1e-6, message, (floor,)).enforce()
+            inner.check(arms)
+
+        return inner._replace(check=check)
+
+    def choice(self, memory: Memory, now: Round) -> tuple[Memory, Choice]:
         drawn = isinstance(self.power, _Untempered)
         inner = now if drawn else now._replace(stream=NO_DRAWS)
-        memory, choice = self.policy.next_choice(memory, inner)
+        memory, choice = choice_of(self.policy, memory, inner)
         return memory, _Allocated(self, choice, now.t)
-
-    def select(self, memory: Memory, now: Round) -> tuple[Memory, Array]:
-        memory, choice = self.next_choice(memory, now)
-        return memory, choice.sample(now.stream)
-
-    @property
-    @stands_for(*CHOOSING)
-    def follows_its_data(self) -> bool:
-        return True
 
     @property
     def cell(self) -> int:
@@ -113,28 +101,13 @@ class Allocation(Wrapper):
         turn = one_hot(t % len(chances), len(chances)).astype(float)
         return jnp.where(self.is_burning_in(t), turn, self.mixed(chances))
 
-    @stands_for(*CHOOSING)
-    def probabilities(self, state: State) -> Array:
-        return self.chances_in(state.chosen, self.policy.probabilities(state))
 
-    @stands_for(*CHOOSING)
-    def propensities(self, state: State) -> Array:
-        """A burn-in counts as a uniform draw."""
-        chances = self.mixed(self.policy.propensities(state))
-        return jnp.where(self.is_burning_in(state.chosen), 1 / len(chances), chances)
-
-    @stands_for(*CHOOSING)
-    def coin_chances(self, coins: Coins, t: Array, horizon: int) -> Array:
-        return self.chances_in(t, self.policy.coin_chances(self._translated(coins), t, horizon))
-
-    @stands_for(*CHOOSING)
-    def batch_law(self, coins: Coins, horizon: Array) -> tuple[Array, Any]:
-        chances, turns = self.policy.batch_law(self._translated(coins), horizon)
-        if not isinstance(turns, int):
-            raise ValueError('method="leap" cannot allocate round a policy that takes turns')
-        return self.mixed(chances), jnp.minimum(self.burn_in, horizon.astype(float)).astype(
-            horizon.dtype
-        )
+def propensities(policy: Policy, state: Any) -> Array:
+    """The probabilities that weigh the next reward in an estimate. A burn-in counts as uniform."""
+    if not plays_as(rule := unwrapped(policy).policy, [Allocation]):
+        return policy.probabilities(state)
+    chances = rule.mixed(propensities(rule.policy, state))
+    return jnp.where(rule.is_burning_in(state.chosen), 1 / len(chances), chances)
 
 
 @dataclasses.dataclass

@@ -1,8 +1,8 @@
 """The two ways to write a policy: `Policy` for anything, `Learner` to record and choose apart."""
 
 import abc
+import dataclasses
 import math
-from collections.abc import Iterator
 from typing import Any, NamedTuple, NoReturn, Self
 
 import jax
@@ -10,28 +10,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from ..arms.base import Arms, Support
+from ..arms.assumptions import Assumptions
+from ..arms.base import Support
+from ..choices import Choice
 from ..numerics.streams import Stream, Words, key_words
-from ..parameters import (
-    Constraint,
-    Parametrised,
-    as_count,
-    as_floats,
-    batch_shape,
-    is_traced,
-    stands_for,
-)
-from .coins import Coins, Leap
+from ..parameters import Parametrised, as_count, as_floats, batch_shape, is_traced, overrides
 
 Memory = Any
 """Whatever pytree of arrays a learner keeps. Its shapes and types never change."""
 
-# What shortcuts stand for: the methods that a policy plays by, from the outermost in.
-PLAYING = ("init", "step", "record", "choose")
-SELECTING = (*PLAYING, "select")
-LEARNING = (*SELECTING, "start", "update")
-CHOOSING = (*LEARNING, "next_choice", "after_choice")
-RANKING = (*CHOOSING, "scores")
+PLAYING = ("init", "step", "record", "choose")  # which a learner derives from its own methods
 
 
 class Round(NamedTuple):
@@ -42,20 +30,27 @@ class Round(NamedTuple):
     stream: Stream  # this round's random numbers
 
 
-class Interval(NamedTuple):
-    """Where a policy places each arm's mean. All are [K]."""
+def for_formulas(now: Round) -> Round:
+    """With the half of its stream that a formula may draw from. The other half picks the arm."""
+    return now._replace(stream=now.stream.split()[1])
 
-    lower: Array
-    upper: Array
-    index: Array | None = None  # type: ignore[assignment]  # if it is not `upper`
-    active: Array | None = None  # if arms can be dropped
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class _NoDraws(Stream):
+    def bits(self) -> Words:
+        raise NotImplementedError(
+            "this policy's index or choice draws random numbers, so it has no known probabilities, "
+            "and no exact or fluid regret; use simulate or expected_regret"
+        )
+
+
+NO_DRAWS = _NoDraws((np.uint32(0), np.uint32(0)), np.uint32(0))  # type: ignore[arg-type]
+"""The stream for a formula that must not be random."""
 
 
 class Policy(Parametrised):
-    """A rule for choosing arms, as two pure functions written for one run.
-
-    Its other methods are how each feature asks for what it needs. By default they refuse.
-    """
+    """A rule for choosing arms, as two pure functions written for one run."""
 
     @abc.abstractmethod
     def init(self, key: Array, n_arms: int, horizon: int) -> tuple[Any, Array]:
@@ -65,13 +60,18 @@ class Policy(Parametrised):
     def step(self, state: Any, reward: Array) -> tuple[Any, Array]:
         """The next state and the next arm, given the reward of the last."""
 
+    @property
+    def assumptions(self) -> Assumptions:
+        """What it takes for granted of the arms and of their feedback."""
+        return Assumptions()
+
+    def prepare(self, n_arms: int, horizon: int) -> Self:
+        """The policy with any table or plan worked out, once and on the host. It may refuse."""
+        return self
+
     def probabilities(self, state: Any) -> Array:
         """The chance that `choose(state)` picks each arm: [K]."""
-        self._refuse(NotImplementedError, "probabilities need a policy that says how it chooses")
-
-    def propensities(self, state: Any) -> Array:
-        """The probabilities by which the next reward is weighed in an estimate of the means."""
-        return self.probabilities(state)
+        refuse(self, NotImplementedError, "probabilities need a policy that gives its choice")
 
     def unconverged(self, state: Any) -> Array:
         """How many numerical solves have failed in this run."""
@@ -84,114 +84,6 @@ class Policy(Parametrised):
         """
         return None
 
-    # What it assumes of the arms.
-
-    def requirements(self, support: Support) -> Iterator[Constraint]:
-        """What the policy needs of rewards that lie in `support`, whose fields are [*batch]."""
-        yield from ()
-
-    def review(self, arms: Arms) -> None:
-        """Warn of concrete arms that break an assumption, but on which the policy can still run."""
-
-    def prepared_for(self, n_arms: int, horizon: int) -> Self:
-        """The policy with its plan worked out on the host, or a refusal if it can have none."""
-        return self
-
-    def finest_gaps(self, means: Any, horizon: int) -> Any:
-        """How far below the best each of these [*batch, K] means must be for float32 to tell."""
-        return 1e-5 * abs(means)  # about 100 floats, so rounding is 1% of such a gap
-
-    @property
-    def assumes_unit_range(self) -> bool:
-        """Whether it is made for rewards in [0, 1], so that the commands rescale any others."""
-        return False
-
-    @property
-    def assumes_only_a_range(self) -> bool:
-        """Whether the lower bound for all laws on the rewards' range binds it."""
-        return True
-
-    # For the engine.
-
-    @property
-    def steps_as_learner(self) -> bool:
-        """Whether it plays by `start`, `update` and `select` alone."""
-        return False
-
-    @property
-    def memory_is_tally(self) -> bool:
-        """Whether its memory is the `Tally` of the rewards as they were paid."""
-        return False
-
-    @property
-    def commits(self) -> bool:
-        """Whether a choice can stand for a stretch of rounds. It must not depend on arrays."""
-        return False
-
-    @property
-    def takes_blocks(self) -> bool:
-        """Whether `update_block` records a stretch as `update` would."""
-        return False
-
-    def leap_rule(self, coins: Coins, now: Round, last: Leap) -> Leap:
-        """The pulls that are certain from now on, whatever they pay."""
-        self._refuse(ValueError, 'method="leap" works for policies with a leap rule, such as UCB')
-
-    def require_late_feedback(self) -> None:
-        """Refuse, unless it can be played by `record` and `choose` in any order."""
-        self._refuse(TypeError, "late feedback needs a Learner, which records and chooses apart")
-
-    def batch_law(self, coins: Coins, horizon: Array) -> tuple[Array, Any]:
-        """Each arm's chance until the next refresh, and the round until which it takes turns."""
-        wanted = "policies whose probabilities hold between refreshes, such as Thompson"
-        self._refuse(ValueError, f'with feedback, method="leap" works for {wanted}')
-
-    @property
-    def follows_its_data(self) -> bool:
-        """Whether `next_choice` is its law, whichever arms have been played."""
-        return False
-
-    def index_interval(self, memory: Memory, now: Round) -> Interval:
-        self._refuse(TypeError, "record_indices needs a policy with an index")
-
-    # For the gradients.
-
-    def scored_paths(self) -> set[str]:
-        """The parameters that act only through the density of `next_choice`."""
-        return set()
-
-    def sightings(self, rounds: Array) -> dict[str, Array]:
-        """For a scored parameter that acts in few rounds, how many of `rounds` those are."""
-        return {}
-
-    def passes_in_turn(self, n_arms: int, horizon: Array) -> Array | float | None:
-        """For how many passes it takes the arms in turn, if it then keeps the largest mean."""
-        return None
-
-    def coin_chances(self, coins: Coins, t: Array, horizon: int) -> Array:
-        """`probabilities`, where they follow from each arm's wins and losses."""
-        wanted = "a policy whose choice is a known function of each arm's wins and losses"
-        self._refuse(TypeError, f"exact_regret needs {wanted}", "; use expected_regret")
-
-    @property
-    def coin_cost(self) -> int:
-        """The work of `coin_chances`, against an index's."""
-        return 1
-
-    def fluid_index(self, stats: Any) -> Array:
-        """Each arm's index, as a function of `Stats` whose pulls need not be whole."""
-        wanted = "an IndexPolicy, or KLUCB or IMED under a one-parameter model"
-        self._refuse(TypeError, f"fluid_regret needs {wanted}", "; use expected_regret")
-
-    def seen_mean(self, mean: Array) -> Array:
-        """An arm's mean in the units of `fluid_index`."""
-        return mean
-
-    def _refuse(self, error: type[Exception], needs: str, advice: str = "") -> NoReturn:
-        kind = type(self)
-        why = "" if kind.__module__.startswith("jaxbandits.") else _WHY_NOT
-        raise error(f"{needs}, and not for {kind.__name__}{why}{advice}")
-
     def __getattribute__(self, name: str) -> Any:
         # Equinox's bound methods hash their arrays, which jit(policy.step) and scan cannot do.
         if name in _JITTABLE and callable(method := getattr(type(self), name, None)):
@@ -200,7 +92,13 @@ class Policy(Parametrised):
 
 
 _JITTABLE = frozenset((*PLAYING, "probabilities"))
-_WHY_NOT = " (a subclass loses this if it overrides a method that its parent plays by)"
+
+
+def refuse(policy: Policy, error: type[Exception], needs: str, advice: str = "") -> NoReturn:
+    kind = type(policy)
+    why = " (a subclass loses this if it overrides a method that its parent plays by)"
+    why = "" if kind.__module__.startswith("jaxbandits.") else why
+    raise error(f"{needs}, and not for {kind.__name__}{why}{advice}")
 
 
 @jax.tree_util.register_static
@@ -245,8 +143,9 @@ def with_counts_like(before: Memory, after: Memory) -> Memory:
 class Learner(Policy):
     """A policy that keeps recording a reward and choosing an arm apart.
 
-    A subclass writes `start`, `update` and `select`, on a memory of its own design. In return it
+    A subclass writes `start`, `update` and `choice`, on a memory of its own design. In return it
     has `record` and `choose`, which a caller may interleave freely, as delayed feedback needs.
+    One that cannot state the law of its choice writes `select` instead.
     """
 
     @abc.abstractmethod
@@ -257,31 +156,27 @@ class Learner(Policy):
     def update(self, memory: Memory, arm: Array, reward: Array, stream: Stream) -> Memory:
         """The memory after `arm` has paid `reward`."""
 
-    @abc.abstractmethod
+    def choice(self, memory: Memory, now: Round) -> tuple[Memory, Choice]:
+        """The memory once this round's choice is weighed, and the law of the arm."""
+        raise NotImplementedError(f"{type(self).__name__} gives no choice(memory, now)")
+
     def select(self, memory: Memory, now: Round) -> tuple[Memory, Array]:
         """The memory after this round's choice, and the arm chosen."""
+        memory, choice = choice_of(self, memory, for_formulas(now), trusted=True)
+        return memory, choice.sample(now.stream)
 
-    def stretch(self, memory: Memory, arm: Array) -> Array:
-        """For how many rounds the arm just selected is played, if the learner `commits`."""
-        raise NotImplementedError
+    def stretch(self, memory: Memory, arm: Array) -> Array | int:
+        """For how many rounds the arm just selected is played. It is an array unless always 1."""
+        return 1
 
-    def update_block(self, memory: Memory, arm: Array, rewards: Array, count: Array) -> Memory:
-        """The memory after the first `count` of `rewards`, if the learner `takes_blocks`."""
-        raise NotImplementedError
-
-    @property
-    @stands_for(*PLAYING)
-    def steps_as_learner(self) -> bool:
-        return True
-
-    @stands_for("step")
-    def require_late_feedback(self) -> None:
-        pass
+    def __check_init__(self) -> None:
+        if not overrides(self, Learner, "choice", "select"):
+            raise TypeError(f"{type(self).__name__} must give choice(memory, now), or else select")
 
     def init(self, key: Array, n_arms: int, horizon: int) -> tuple[Any, Array]:
         if batch_shape(self):
             raise ValueError(f"init plays one run, so vmap it over this grid of policies: {self!r}")
-        prepared = self if is_traced(horizon) else self.prepared_for(n_arms, horizon)
+        prepared = self if is_traced(horizon) else self.prepare(n_arms, horizon)
         return self.choose(State.first(key_words(key), n_arms, horizon, prepared.start(n_arms)))
 
     def step(self, state: State, reward: Array) -> tuple[Any, Array]:
@@ -310,21 +205,82 @@ class Learner(Policy):
             value = np.asarray(as_floats(reward, f"{owner}: reward")).reshape(())
             if not math.isfinite(value):
                 raise ValueError(f"{owner}: reward must be finite, not {reward}")
-            for need in self.requirements(Support(value, value, np.True_)):
+            for need in self.assumptions.requirements(Support(value, value, np.True_)):
                 need._replace(message=f"{owner} was given {value:.7g}: {need.message}").enforce()
 
     def choose(self, state: State) -> tuple[State, Array]:
         """The state after choosing the next round's arm, and that arm."""
+        commits = _commits(self, state)
 
         def afresh() -> State:
             memory, arm = self.select(state.memory, state.round)
             arm = jnp.asarray(arm).astype(jnp.int32)
-            owed = self.stretch(memory, arm) - 1 if self.commits else state.owed
+            owed = jnp.asarray(self.stretch(memory, arm)) - 1 if commits else state.owed
             memory = with_counts_like(state.memory, memory)
             return state._replace(memory=memory, arm=arm, owed=owed)
 
         def again() -> State:
             return state._replace(owed=state.owed - 1)
 
-        after = lax.cond(state.owed > 0, again, afresh) if self.commits else afresh()
+        after = lax.cond(state.owed > 0, again, afresh) if commits else afresh()
         return after._replace(chosen=state.chosen + 1), after.arm
+
+    def probabilities(self, state: State) -> Array:
+        if not plays_by(self, "choice"):
+            return super().probabilities(state)
+        now = state.round._replace(stream=NO_DRAWS)
+        chances = choice_of(self, state.memory, now)[1].probabilities
+        if not _commits(self, state):
+            return chances
+        return jnp.where(state.owed > 0, jax.nn.one_hot(state.arm, len(chances)), chances)
+
+
+def _commits(policy: Learner, state: State) -> bool:
+    return not isinstance(policy.stretch(state.memory, state.arm), int)
+
+
+def plays_by(policy: Policy, method: str) -> bool:
+    """Whether a learner gives this method, and no later subclass has changed how it picks arms."""
+    owner = next((kind for kind in type(policy).__mro__ if method in vars(kind)), Learner)
+    kind = owner if issubclass(owner, Learner) else Learner  # or else the owner is a mixin
+    gives = isinstance(policy, Learner) and owner is not Learner
+    return gives and not overrides(policy, kind, *PLAYING, "select")
+
+
+def choice_of(policy: Any, memory: Memory, now: Round, trusted: bool = False) -> tuple[Any, Choice]:
+    """A learner's `choice`, or the one that its own `select` and `probabilities` describe."""
+    if not (trusted or plays_by(policy, "choice")):
+        if not plays_by(policy, "probabilities"):
+            Policy.probabilities(policy, None)  # which refuses
+        return memory, _Described(policy, memory, now)
+    found = policy.choice(memory, now)
+    if not (isinstance(found, tuple) and len(found) == 2 and isinstance(found[1], Choice)):
+        raise TypeError(
+            f"{type(policy).__name__}.choice must return the memory and a choice, as in "
+            "`return memory, jb.choices.Weighted(weights)`"
+        )
+    return found
+
+
+@dataclasses.dataclass
+class _Described(Choice):
+    policy: Learner
+    memory: Memory
+    now: Round
+
+    def __post_init__(self) -> None:
+        now = self.now._replace(stream=Stream(NO_DRAWS.key, self.now.t))
+        before, after = map(jax.tree.leaves, (self.memory, self.policy.select(self.memory, now)[0]))
+        if any(old is not new for old, new in zip(before, after, strict=True)):
+            raise TypeError(
+                f"{type(self.policy).__name__}.select changes its memory, so no other arm can be "
+                "played in place of its own; give choice(memory, now) instead"
+            )
+
+    def sample(self, stream: Stream) -> Array:
+        return jnp.asarray(self.policy.select(self.memory, self.now._replace(stream=stream))[1])
+
+    @property
+    def probabilities(self) -> Array:
+        first, t = State.first(NO_DRAWS.key, 0, self.now.horizon, self.memory), self.now.t
+        return self.policy.probabilities(first._replace(chosen=t, recorded=t))

@@ -5,23 +5,23 @@ from collections.abc import Iterator
 import jax.numpy as jnp
 from jax import Array
 
+from ..arms.assumptions import Assumptions
 from ..arms.base import Support
 from ..numerics.beta import upper_rank
 from ..numerics.tally import Tally
-from ..parameters import Constraint, stands_for
-from .base import RANKING, Interval, Round
-from .index import Stats, unpulled_first
-from .ucb import UnitIndex
+from ..parameters import Constraint, overrides
+from .base import Round
+from .index import IndexPolicy, Stats, unpulled_first
 
 
-def _rank(stats: Stats, losses: Array | None = None) -> Array:
+def quantile_rank(stats: Stats, losses: Array | None = None) -> Array:
     """-log(1 - index). Pass the `losses` if they are more exact than the mean makes them."""
     losses = stats.pulls * (1 - stats.mean) if losses is None else losses
     a, b = (1 + jnp.clip(count, 0, stats.pulls) for count in (stats.pulls * stats.mean, losses))
     return upper_rank(a, b, 1 / (stats.t + 1))
 
 
-class BayesUCB(UnitIndex):
+class BayesUCB(IndexPolicy):
     """The 1 - 1/(t + 1) quantile of the posterior, Beta(1 + wins, 1 + losses).
 
     A reward r in [0, 1] counts as r wins and 1 - r losses. Other rewards have no such posterior,
@@ -29,27 +29,23 @@ class BayesUCB(UnitIndex):
     """
 
     def index(self, stats: Stats) -> Array:
-        return -jnp.expm1(-_rank(stats))
+        return -jnp.expm1(-quantile_rank(stats))
 
-    @stands_for("scores", "index")
     def _ranks(self, memory: Tally, now: Round) -> tuple[Tally, Array]:
-        return memory, unpulled_first(memory.pulls, _rank(Stats.of(memory, now), memory.losses))
+        if overrides(self, BayesUCB, "scores", "index"):
+            return self.scores(memory, now)
+        return memory, unpulled_first(memory.pulls, quantile_rank(Stats.of(memory, now), memory.losses))
 
-    @stands_for(*RANKING, "index")
-    def fluid_index(self, stats: Stats) -> Array:
-        return _rank(stats)
+    @property
+    def assumptions(self) -> Assumptions:
+        return Assumptions(_in_unit_range, unit_range=True)
 
-    def index_interval(self, memory: Tally, now: Round) -> Interval:
-        stats = Stats.of(memory, now)
-        return Interval(
-            1 - self.index(stats._replace(mean=1 - stats.mean)), self._scores(memory, now)
-        )
 
-    def requirements(self, support: Support) -> Iterator[Constraint]:
-        outside = (support.low < 0) | (support.high > 1 + 1e-6)  # rescaling can round the top up
-        yield Constraint(
-            ~outside,
-            "BayesUCB needs rewards in [0, 1], but the arms' support runs from {} to {}. If the "
-            "rewards are bounded, wrap the policy in Rescaled(policy, low, high).",
-            (support.low, support.high),
-        )
+def _in_unit_range(support: Support) -> Iterator[Constraint]:
+    outside = (support.low < 0) | (support.high > 1 + 1e-6)  # rescaling can round the top up
+    yield Constraint(
+        ~outside,
+        "BayesUCB needs rewards in [0, 1], but the arms' support runs from {} to {}. If the "
+        "rewards are bounded, wrap the policy in Rescaled(policy, low, high).",
+        (support.low, support.high),
+    )

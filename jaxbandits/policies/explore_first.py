@@ -1,6 +1,5 @@
 """Policies that take the arms in turn, for ever or for a while."""
 
-import math
 from typing import Any, NamedTuple, Self
 
 import equinox as eqx
@@ -10,7 +9,9 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from ..numerics.selection import argmax, one_hot
+from ..arms.assumptions import Assumptions
+from ..choices import Argmax, Certain, Choice
+from ..numerics.selection import one_hot
 from ..numerics.streams import Stream
 from ..numerics.tally import Tally
 from ..parameters import (
@@ -23,31 +24,16 @@ from ..parameters import (
     is_traced,
     parameter,
     replaced,
-    stands_for,
 )
-from .base import CHOOSING, Round, State
-from .choices import Certain, Choice, Largest
-from .chooser import Chooser, TallyChooser
-from .coins import Coins, Leap
+from .base import Learner, Round, State
+from .index import TallyLearner
 
 
-class RoundRobin(TallyChooser):
+class RoundRobin(TallyLearner):
     """Pull arm t mod K."""
 
-    def next_choice(self, memory: Tally, now: Round) -> tuple[Tally, Choice]:
+    def choice(self, memory: Tally, now: Round) -> tuple[Tally, Choice]:
         return memory, Certain(now.t % len(memory.pulls), len(memory.pulls))
-
-    @stands_for(*CHOOSING)
-    def passes_in_turn(self, n_arms: int, horizon: Array) -> float:
-        return math.inf
-
-    @stands_for(*CHOOSING)
-    def leap_rule(self, coins: Coins, now: Round, last: Leap) -> Leap:
-        return Leap(last.arms, now.horizon)
-
-    @stands_for(*CHOOSING)
-    def batch_law(self, coins: Coins, horizon: Array) -> tuple[Array, Array]:
-        return jnp.ones_like(coins.wins), horizon
 
 
 def default_passes(n_arms: Any, horizon: Any) -> Any:
@@ -62,7 +48,7 @@ class Commitment(NamedTuple):
     passes: Array  # as they were prepared, or else 0
 
 
-class ExploreThenCommit(Chooser):
+class ExploreThenCommit(Learner):
     """Pull each arm `pulls_per_arm` times in turn, then the one with the largest mean for good.
 
     The default, ⌈(T/K)^(2/3) (log T)^(1/3)⌉, suits the worst gap.
@@ -88,7 +74,7 @@ class ExploreThenCommit(Chooser):
         scale = xp.where((gap > 0) & (std > 0), 2 * std / gap, xp.nan) ** 2
         return cls(xp.maximum(1, xp.ceil(scale * xp.log(as_count(horizon, "horizon") / scale))))
 
-    def prepared_for(self, n_arms: int, horizon: int) -> Self:
+    def prepare(self, n_arms: int, horizon: int) -> Self:
         """Float32 would round the default length to one pass more or less at some horizons."""
         if self.pulls_per_arm is not None:
             return self
@@ -102,7 +88,7 @@ class ExploreThenCommit(Chooser):
             return self.pulls_per_arm
         return default_passes(n_arms, horizon.astype(float))
 
-    def _whole_passes(self, n_arms: int, horizon: Array) -> Array:
+    def whole_passes(self, n_arms: int, horizon: Array) -> Array:
         """`passes` as an integer like `horizon`. One beyond its range becomes the largest."""
         passes = jnp.asarray(self.passes(n_arms, horizon), float)
         whole = jnp.ceil(passes).astype(horizon.dtype)
@@ -120,30 +106,24 @@ class ExploreThenCommit(Chooser):
     def update(self, memory: Commitment, arm: Array, reward: Array, stream: Stream) -> Commitment:
         return memory._replace(tally=memory.tally.record(arm, reward))
 
-    def next_choice(self, memory: Commitment, now: Round) -> tuple[Commitment, Choice]:
+    def choice(self, memory: Commitment, now: Round) -> tuple[Commitment, Choice]:
         tally, n_arms = memory.tally, len(memory.tally.pulls)
-        passes = self._whole_passes(n_arms, now.horizon)
+        passes = self.whole_passes(n_arms, now.horizon)
         if self.pulls_per_arm is None:  # in a loop of the caller's, only `init` was prepared
             passes = jnp.where(memory.passes > 0, memory.passes.astype(passes.dtype), passes)
         explored = jnp.all(tally.pulls >= passes)
         planned = one_hot(jnp.where(explored, memory.arm, now.t % n_arms), n_arms)
         scores = jnp.where(explored & (memory.arm < 0), tally.mean, planned.astype(float))
-        return memory._replace(explored=explored), Largest(scores)
+        return memory._replace(explored=explored), Argmax(scores)
 
-    def after_choice(self, memory: Commitment, arm: Array) -> Commitment:
-        return memory._replace(arm=jnp.where(memory.explored, arm, -1))
+    def select(self, memory: Commitment, now: Round) -> tuple[Commitment, Array]:
+        memory, arm = super().select(memory, now)
+        return memory._replace(arm=jnp.where(memory.explored, arm, -1)), arm
 
     def survivors(self, state: State, /) -> Array:
         tally, arm = state.memory.tally, state.memory.arm
         return (arm < 0) | one_hot(arm, len(tally.pulls))
 
-    @stands_for(*CHOOSING)
-    def passes_in_turn(self, n_arms: int, horizon: Array) -> Array:
-        return self.passes(n_arms, horizon)
-
-    @stands_for(*CHOOSING)
-    def leap_rule(self, coins: Coins, now: Round, last: Leap) -> Leap:
-        n_arms, exploring = len(coins.pulls), now.t == 0
-        length = jnp.minimum(self._whole_passes(n_arms, now.horizon), now.horizon) * n_arms
-        best = one_hot(argmax(coins.tally.mean, now.stream), n_arms)
-        return Leap(exploring | best, jnp.where(exploring, length, now.horizon))
+    @property
+    def assumptions(self) -> Assumptions:
+        return Assumptions(schedule=True)

@@ -7,12 +7,12 @@ from typing import NamedTuple, Self
 import jax.numpy as jnp
 from jax import Array, lax
 
+from ..arms.assumptions import Assumptions
+from ..choices import Certain, Choice
 from ..numerics.selection import argmax, first_largest, one_hot
 from ..numerics.streams import Stream, Words, word
 from ..numerics.tally import Tally
-from .base import Round, State
-from .choices import Certain, Choice
-from .chooser import Chooser
+from .base import Learner, Round, State
 
 
 class Phase(NamedTuple):
@@ -21,13 +21,13 @@ class Phase(NamedTuple):
     kept: Array  # how many arms then go on
 
 
-class Field(NamedTuple):
+class Tournament(NamedTuple):
     phase: Phase
     active: Array  # [K]
-    luck: Words  # for ties. It comes with the last reward, so that the next arm is certain.
+    tie_key: Words  # for ties. It comes with the last reward, so that the next arm is certain.
 
 
-class Phased(Chooser):
+class Phased(Learner):
     """Pull the active arms in order until the phase ends, then drop the least means.
 
     Ties are dropped uniformly. The last arm left gets any rounds that remain.
@@ -41,33 +41,33 @@ class Phased(Chooser):
     def least_horizon(self, n_arms: int) -> int:
         """The fewest rounds with which the first phase pulls each of several arms."""
 
-    def start(self, n_arms: int) -> Field:
+    def start(self, n_arms: int) -> Tournament:
         over = Phase(Tally.empty(n_arms), jnp.int32(0), jnp.int32(n_arms))
-        return Field(over, jnp.ones(n_arms, bool), (word(0), word(0)))
+        return Tournament(over, jnp.ones(n_arms, bool), (word(0), word(0)))
 
-    def update(self, memory: Field, arm: Array, reward: Array, stream: Stream) -> Field:
+    def update(self, memory: Tournament, arm: Array, reward: Array, stream: Stream) -> Tournament:
         phase = memory.phase._replace(tally=memory.phase.tally.record(arm, reward))
-        return Field(phase, memory.active, stream.bits())
+        return Tournament(phase, memory.active, stream.bits())
 
-    def next_choice(self, memory: Field, now: Round) -> tuple[Field, Choice]:
+    def choice(self, memory: Tournament, now: Round) -> tuple[Tournament, Choice]:
         most = jnp.iinfo(jnp.int32).max
 
-        def pulls(field: Field) -> Array:
-            return jnp.where(field.active, field.phase.tally.pulls, most)
+        def pulls(memory: Tournament) -> Array:
+            return jnp.where(memory.active, memory.phase.tally.pulls, most)
 
-        def is_over(field: Field) -> Array:
-            return (field.phase.kept > 0) & (pulls(field).min() >= field.phase.quota)
+        def is_over(memory: Tournament) -> Array:
+            return (memory.phase.kept > 0) & (pulls(memory).min() >= memory.phase.quota)
 
-        def move_on(field: Field) -> Field:
-            (tally, _, kept), active, luck = field
+        def move_on(memory: Tournament) -> Tournament:
+            (tally, _, kept), active, tie_key = memory
 
             def drop(place: Array, active: Array) -> Array:
-                worst = argmax(jnp.where(active, -tally.mean, -jnp.inf), Stream(luck, place))
+                worst = argmax(jnp.where(active, -tally.mean, -jnp.inf), Stream(tie_key, place))
                 return active & ~one_hot(worst, len(active))
 
             active = lax.fori_loop(kept, active.sum(dtype=jnp.int32), drop, active)
             phase = self.next_phase(tally, kept, now.horizon)
-            return Field(phase._replace(kept=jnp.where(kept > 1, phase.kept, 0)), active, luck)
+            return Tournament(phase._replace(kept=jnp.where(kept > 1, phase.kept, 0)), active, tie_key)
 
         memory = lax.while_loop(is_over, move_on, memory)  # a phase may need no more pulls
         return memory, Certain(first_largest(-pulls(memory)), len(memory.active))
@@ -75,7 +75,7 @@ class Phased(Chooser):
     def survivors(self, state: State, /) -> Array:
         return self.select(state.memory, state.round)[0].active
 
-    def prepared_for(self, n_arms: int, horizon: int) -> Self:
+    def prepare(self, n_arms: int, horizon: int) -> Self:
         if n_arms > 1 and horizon < (least := self.least_horizon(n_arms)):
             raise ValueError(
                 f"{type(self).__name__} needs a horizon of at least {least:,} for its phases on "
@@ -83,15 +83,9 @@ class Phased(Chooser):
             )
         return self
 
-    def require_late_feedback(self) -> None:
-        raise ValueError(
-            f"{type(self).__name__} cannot take late feedback, as each of its phases needs the "
-            "rewards of the last; use SuccessiveElimination or TopTwo"
-        )
-
     @property
-    def follows_its_data(self) -> bool:
-        return False
+    def assumptions(self) -> Assumptions:
+        return Assumptions(schedule=True, instant_feedback=True)
 
 
 class SuccessiveRejects(Phased):

@@ -1,21 +1,17 @@
 """What the policies that assume a model share."""
 
-from collections.abc import Iterator
-
 import equinox as eqx
 from jax import Array
 
 from .. import models
-from ..arms.base import Arms, Support
+from ..arms.assumptions import Assumptions
 from ..models.base import Model, Summary, require_model
 from ..numerics.streams import Stream
-from ..parameters import Constraint, stands_for
-from .base import PLAYING, State
-from .chooser import Chooser
+from .base import Learner, State
 
 
-class Modelled(Chooser):
-    """A chooser whose memory is its model's summary, and which refuses arms outside the model."""
+class Modelled(Learner):
+    """A learner whose memory is its model's summary, and which refuses arms outside the model."""
 
     model: Model = eqx.field(default_factory=models.Bernoulli)
 
@@ -31,21 +27,6 @@ class Modelled(Chooser):
     def unconverged(self, state: State) -> Array:
         return self.model.unconverged(state.memory)
 
-    def requirements(self, support: Support) -> Iterator[Constraint]:
-        return self.model.requirements(support)
-
-    def review(self, arms: Arms) -> None:
-        self.model.review(arms)
-
     @property
-    def assumes_unit_range(self) -> bool:
-        return self.model.assumes_unit_range
-
-    @property
-    def assumes_only_a_range(self) -> bool:
-        return self.model.assumes_only_a_range
-
-    @property
-    @stands_for(*PLAYING, "start", "update")
-    def memory_is_tally(self) -> bool:
-        return self.model.summary_is_tally
+    def assumptions(self) -> Assumptions:
+        return self.model.assumptions

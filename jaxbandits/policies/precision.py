@@ -5,9 +5,12 @@ from typing import Any
 from ..arms.base import Arms, least_into
 from ..arms.gaps import exact_gaps, exact_means
 from ..arms.spread import spreads
+from ..models.ranks import upper_saturates
 from ..numerics.estimates import numpy_for
 from ..parameters import batch_shape, is_traced
 from .base import Policy
+from .klucb import KLUCB
+from .wrapper import Wrapper, units_of
 
 _FINEST_ERROR = 3e-7  # of an estimated mean, as a share of it; rounding adds 1% to its variance
 _LARGEST = 1e15  # squares of rewards beyond it, or below its inverse, soon leave float32's range
@@ -35,7 +38,7 @@ def is_too_fine(policy: Policy, arms: Arms, horizon: int, estimates: bool = Fals
     """
     means, gaps = exact_means(arms), exact_gaps(arms)
     xp = numpy_for((policy, means))
-    finest, gaps = xp.broadcast_arrays(policy.finest_gaps(means, horizon), gaps)
+    finest, gaps = xp.broadcast_arrays(_finest_gaps(policy, means, horizon), gaps)
     leader = xp.arange(arms.n_arms) == gaps.argmin(axis=-1)[..., None]
     close = (gaps < finest) & ~leader
     wanted = ~least_into(~close.any(axis=-1), batch_shape(arms)) | estimates
@@ -50,3 +53,17 @@ def is_too_fine(policy: Policy, arms: Arms, horizon: int, estimates: bool = Fals
     unresolved = (spread > 0) & (spread / horizon**0.5 < _FINEST_ERROR * abs(means))
     sizes = xp.maximum(abs(means), xp.nan_to_num(spread, posinf=0))
     return (lost | unresolved).any(axis=-1) | _is_out_of_range(sizes)
+
+
+def _finest_gaps(policy: Policy, means: Any, horizon: int) -> Any:
+    """How far below the best each of these [*batch, K] means must be for float32 to tell."""
+    finest, xp = 1e-5 * abs(means), numpy_for((policy, means))  # rounding is 1% of 100 floats
+    if isinstance(policy, KLUCB):
+        threshold = xp.asarray(policy.scale, float)[..., None] * xp.log(float(horizon))
+        saturates = upper_saturates(policy.model, means, xp.exp(xp.minimum(threshold, 80)))
+        return xp.where(saturates, xp.inf, finest)
+    if isinstance(policy, Wrapper) and (units := units_of(policy)):
+        zero, step = (xp.asarray(x, float)[..., None] for x in units)
+        inner = step * _finest_gaps(policy.policy, (means - zero) / xp.where(step, step, 1), horizon)
+        return xp.where(step > 1e-5 * abs(zero), xp.maximum(finest, inner), xp.inf)
+    return finest

@@ -4,12 +4,12 @@ import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 
-from ..arms.base import Arms
+from ..arms.assumptions import Assumptions
 from ..models.nonparametric import EPSILONS, MomentBound, as_bins
 from ..numerics.histogram import Histogram
 from ..numerics.streams import Stream
 from ..parameters import POSITIVE, Parameter, parameter
-from .base import Interval, Round
+from .base import Round
 from .index import Ranking, unpulled_first
 
 
@@ -29,27 +29,25 @@ class RobustUCB(Ranking):
         object.__setattr__(self, "bins", as_bins(self.bins, "RobustUCB"))
 
     @property
-    def _assumption(self) -> MomentBound:
+    def _model(self) -> MomentBound:
         return MomentBound(bound=self.bound, epsilon=self.epsilon, bins=self.bins)
 
-    def review(self, arms: Arms) -> None:
-        self._assumption.review(arms)
+    @property
+    def assumptions(self) -> Assumptions:
+        return Assumptions(check=self._model.assumptions.check)
 
     def start(self, n_arms: int) -> Histogram:
-        return self._assumption.empty(n_arms)
+        return self._model.empty(n_arms)
 
     def update(self, memory: Histogram, arm: Array, reward: Array, stream: Stream) -> Histogram:
-        return self._assumption.record(memory, arm, reward)
+        return self._model.record(memory, arm, reward)
 
-    def _interval(self, memory: Histogram, now: Round) -> Interval:
+    def interval(self, memory: Histogram, now: Round) -> tuple[Array, Array]:
         rate = 2 * jnp.log(jnp.maximum(now.t, 2).astype(float)) / memory.size
         cut = jnp.exp(-jnp.log(rate) / (1 + self.epsilon))  # in units of B^(1/p)
         mean = memory.total_within(cut) / memory.size
-        unit, bonus = self._assumption.frame[1], 4 * rate * cut
-        return Interval(unit * (mean - bonus), unit * (mean + bonus))
+        unit, bonus = self._model.frame[1], 4 * rate * cut
+        return unit * (mean - bonus), unit * (mean + bonus)
 
     def scores(self, memory: Histogram, now: Round) -> tuple[Histogram, Array]:
-        return memory, unpulled_first(memory.pulls, self._interval(memory, now).upper)
-
-    def index_interval(self, memory: Histogram, now: Round) -> Interval:
-        return self._interval(memory, now)._replace(upper=self._scores(memory, now))
+        return memory, unpulled_first(memory.pulls, self.interval(memory, now)[1])

@@ -5,29 +5,25 @@ import abc
 import jax.numpy as jnp
 from jax import Array
 
+from ..arms.assumptions import Assumptions
+from ..choices import Choice, Proportional
 from ..numerics.tally import Tally
-from ..parameters import POSITIVE, Parameter, by_path, parameter, stands_for
-from .base import CHOOSING, Round
-from .choices import Choice, Weighted
-from .chooser import TallyChooser
-from .index import Stats
+from ..parameters import POSITIVE, Parameter, parameter
+from .base import Round
+from .index import Stats, TallyLearner
 
 
-class Softmax(TallyChooser):
+class Softmax(TallyLearner):
     """Pull each arm once, then draw arms with probabilities ∝ exp(`logits`)."""
 
     @abc.abstractmethod
     def logits(self, stats: Stats) -> Array:
         """Each arm's log weight. `stats.variance` is not kept."""
 
-    def next_choice(self, memory: Tally, now: Round) -> tuple[Tally, Choice]:
+    def choice(self, memory: Tally, now: Round) -> tuple[Tally, Choice]:
         logits, unpulled = self.logits(Stats.of(memory, now)), memory.pulls == 0
         weights = jnp.where(unpulled.any(), unpulled.astype(float), jnp.exp(logits - logits.max()))
-        return memory, Weighted(weights)
-
-    @stands_for(*CHOOSING)
-    def scored_paths(self) -> set[str]:
-        return set(by_path(self))
+        return memory, Proportional(weights)
 
 
 class Boltzmann(Softmax):
@@ -51,5 +47,5 @@ class SoftElim(Softmax):
         return -2 * stats.pulls * ((stats.mean.max() - stats.mean) / self.theta) ** 2
 
     @property
-    def assumes_unit_range(self) -> bool:
-        return True
+    def assumptions(self) -> Assumptions:
+        return Assumptions(unit_range=True)

@@ -3,31 +3,15 @@
 from collections.abc import Iterator
 
 import equinox as eqx
-import jax
-import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
-from .. import models
-from ..models.base import Model, Summary
-from ..numerics.selection import chance_of_largest
+from ..choices import Choice, LargestDraw
+from ..models.base import Summary
+from ..models.priors import checked_prior, prior_constraints, record_for_posterior
 from ..numerics.streams import Stream
-from ..parameters import Constraint, Domain, Group, Parameter, Spec, as_floats, by_path, stands_for
-from .base import CHOOSING, LEARNING, Round
-from .choices import Choice, LargestDraw
-from .coins import Coins
+from ..parameters import Constraint, Domain, Parameter, Spec
+from .base import Round
 from .modelled import Modelled
-
-_TABLE_NODES = 128
-
-
-def checked_prior(model: Model, prior: Parameter, owner: str) -> Group:
-    default = model.default_prior()
-    prior = default if prior is None else prior
-    if not (isinstance(prior, tuple | list) or jnp.ndim(prior)) or len(prior) != len(default):
-        wanted = f"{len(default)} numbers" if default else "None under this model"
-        raise ValueError(f"{owner}: prior must be {wanted}, not {prior!r}")
-    with jax.ensure_compile_time_eval():
-        return Group(as_floats(value, f"{owner}: prior") for value in prior)
 
 
 class Thompson(Modelled):
@@ -46,55 +30,13 @@ class Thompson(Modelled):
         self.prior = checked_prior(self.model, self.prior, "Thompson")
 
     def constraints(self) -> Iterator[Constraint]:
-        return self.model.prior_constraints(self.prior)
+        return prior_constraints(self.model, self.prior)
 
     def update(self, memory: Summary, arm: Array, reward: Array, stream: Stream) -> Summary:
-        return self.model.record_for_posterior(memory, arm, reward, stream)
+        return record_for_posterior(self.model, memory, arm, reward, stream)
 
-    def next_choice(self, memory: Summary, now: Round) -> tuple[Summary, Choice]:
+    def choice(self, memory: Summary, now: Round) -> tuple[Summary, Choice]:
         return memory, LargestDraw(self.model.posterior(memory, self.prior), len(memory.pulls))
 
     def parameter_domains(self) -> dict[str, Domain]:
         return {f"prior[{n}]": domain for n, domain in enumerate(self.model.prior_domains())}
-
-    @stands_for(*CHOOSING)
-    def scored_paths(self) -> set[str]:
-        return set(by_path(self)) if self.model.posterior_has_density else set()
-
-    @stands_for(*LEARNING)
-    def memory_of(self, coins: Coins) -> Summary | None:
-        recording = type(self.model).record_for_posterior
-        tosses = recording is models.Bernoulli.record_for_posterior
-        if not (
-            self.model.summary_is_tally and (tosses or recording is Model.record_for_posterior)
-        ):
-            return None
-        whole = (coins.loss % 1 == 0) & (coins.win % 1 == 0)  # other rewards are tossed for
-        return coins._replace(wins=jnp.where(whole | (not tosses), coins.wins, jnp.nan)).tally
-
-    @property
-    def coin_cost(self) -> int:
-        return 16
-
-    @stands_for(*CHOOSING)
-    def coin_chances(self, coins: Coins, t: Array, horizon: int) -> Array:
-        """Short records give posteriors of like widths, so one table on one grid serves all."""
-        if type(self.model) is not models.Bernoulli:
-            return super().coin_chances(coins, t, horizon)
-        a, b = lax.stop_gradient(self.prior)
-        scale = jnp.minimum(1, 2 * jnp.sqrt(1 / a + 1 / b))
-        reach = jnp.minimum(8 * scale + 16 / jnp.minimum(a, b), 1e30)
-        u = jnp.linspace(-1, 1, _TABLE_NODES).reshape(1, 1, -1) * jnp.arcsinh(reach / scale)
-        wins, losses, _ = jnp.indices((horizon, horizon, _TABLE_NODES))
-        every = self.model.posterior(Coins(wins + losses, wins.astype(float)).tally, self.prior)
-        logit = jnp.broadcast_to(jnp.log(a / b) + scale * jnp.sinh(u), wins.shape)
-        mass = jax.nn.softmax(every.log_density(logit) + jnp.log(jnp.cosh(u)))
-        padded = jnp.pad(mass, ((0, 0), (0, 0), (1, 1)))
-        # The trapezoid rule, with Euler and Maclaurin's first correction.
-        below = jnp.cumsum(mass, axis=-1) - mass / 2 - (padded[..., 2:] - padded[..., :-2]) / 24
-
-        won = coins.tally.total.value.astype(jnp.int32)
-        own = won, coins.pulls - won
-        chances = chance_of_largest(mass[own], below[own]).sum(axis=-1)
-        whole = (coins.loss % 1 == 0) & (coins.win % 1 == 0)  # other rewards are tossed for
-        return jnp.where(whole, chances / chances.sum(), jnp.nan)

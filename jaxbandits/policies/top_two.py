@@ -3,12 +3,12 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
+from ..choices import Argmax, Proportional
 from ..models.base import Summary
+from ..models.summaries import keeps_tally
 from ..numerics.selection import argmax, first_largest, one_hot
 from ..parameters import PROBABILITY, Parameter, parameter
-from .base import Round
-from .choices import Largest, Weighted
-from .chooser import NO_DRAWS
+from .base import NO_DRAWS, Round
 from .modelled import Modelled
 
 
@@ -26,21 +26,21 @@ class TopTwo(Modelled):
         summary, evidence = self.model.evidence(summary, leader)
         index = jnp.minimum(evidence + jnp.log(summary.size), jnp.finfo(evidence.dtype).max)
         scores = jnp.where(one_hot(leader, len(index)), -jnp.inf, -index)
-        return summary, Largest(scores).probabilities
+        return summary, Argmax(scores).probabilities
 
-    def next_choice(self, memory: Summary, now: Round) -> tuple[Summary, Weighted]:
+    def choice(self, memory: Summary, now: Round) -> tuple[Summary, Proportional]:
         unpulled = memory.pulls == 0
         means = jnp.where(unpulled, -jnp.inf, memory.mean)
         if now.stream is NO_DRAWS:
-            leaders = Largest(means).probabilities
+            leaders = Argmax(means).probabilities
             memory, challengers = self._over_leaders(memory, leaders)
         else:  # by numbers that the choice itself does not use
-            leader = argmax(means, now.stream.split()[1].split()[1])
+            leader = argmax(means, now.stream.split()[1])
             leaders = one_hot(leader, len(means)).astype(float)
             memory, challengers = self.challengers(memory, leader)
         chances = self.beta * leaders + (1 - self.beta) * challengers
         chances = jnp.where(unpulled.any(), unpulled.astype(float), chances)
-        return memory, Weighted(jnp.where(chances == chances.max(), 1, chances / chances.max()))
+        return memory, Proportional(jnp.where(chances == chances.max(), 1, chances / chances.max()))
 
     def _over_leaders(self, summary: Summary, leaders: Array) -> tuple[Summary, Array]:
         """`challengers`, averaged over the arms that tie for the lead."""
@@ -54,4 +54,4 @@ class TopTwo(Modelled):
 
         start = summary, jnp.zeros_like(leaders), leaders
         after, total, _ = lax.while_loop(lambda state: state[2].max() > 0, add, start)
-        return summary if self.memory_is_tally else after, total
+        return summary if keeps_tally(self.model) else after, total

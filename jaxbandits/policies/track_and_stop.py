@@ -5,13 +5,14 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
+from ..choices import Argmax
 from ..models.base import Summary
+from ..models.evidence import costs
 from ..numerics.proportions import best_proportions
 from ..numerics.selection import pick
 from ..numerics.standing import Costs, Standing
 from ..numerics.streams import Stream
 from .base import Round, State
-from .choices import Largest
 from .modelled import Modelled
 
 
@@ -37,7 +38,7 @@ class TrackAndStop(Modelled):
     def unconverged(self, state: State) -> Array:
         return self.model.unconverged(state.memory.summary) + state.memory.failures
 
-    def next_choice(self, memory: Tracking, now: Round) -> tuple[Tracking, Largest]:
+    def choice(self, memory: Tracking, now: Round) -> tuple[Tracking, Argmax]:
         summary, standing = memory.summary, Standing.of(memory.summary.mean)
         pulls = summary.pulls.astype(float)
         n, best = pulls.sum(), ~standing.behind
@@ -45,11 +46,11 @@ class TrackAndStop(Modelled):
         tied = jnp.any(best & ~standing.leads)
 
         def costs_at(summary: Summary, ratios: Array) -> tuple[Summary, Costs]:
-            return self.model.costs(summary, standing, ratios)
+            return costs(self.model, summary, standing, ratios)
 
         # The pulls have tracked the earlier weights, so the search starts from them.
         start = summary.size / pick(summary.size, standing.leader)
         found = best_proportions(costs_at, summary, standing, start, forced | tied)
         scores = jnp.where(tied, best.astype(float), n * found.weights - pulls)
         failures = memory.failures + (~found.converged).astype(jnp.int32)
-        return Tracking(found.carry, failures), Largest(jnp.where(forced, -pulls, scores))
+        return Tracking(found.carry, failures), Argmax(jnp.where(forced, -pulls, scores))

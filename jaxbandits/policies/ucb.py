@@ -3,9 +3,8 @@
 import jax.numpy as jnp
 from jax import Array
 
-from ..parameters import NON_NEGATIVE, Parameter, parameter, stands_for
-from .base import RANKING, Round
-from .coins import Coins, Leap
+from ..arms.assumptions import Assumptions
+from ..parameters import NON_NEGATIVE, Parameter, parameter
 from .index import IndexPolicy, Stats
 
 
@@ -13,8 +12,8 @@ class UnitIndex(IndexPolicy):
     """An index whose bonus is made for rewards in [0, 1]."""
 
     @property
-    def assumes_unit_range(self) -> bool:
-        return True
+    def assumptions(self) -> Assumptions:
+        return Assumptions(unit_range=True)
 
 
 class UCB(UnitIndex):
@@ -27,10 +26,6 @@ class UCB(UnitIndex):
 
     def index(self, stats: Stats) -> Array:
         return stats.mean + jnp.sqrt(self.alpha * jnp.log(stats.t) / stats.pulls)
-
-    @stands_for(*RANKING, "index")
-    def leap_rule(self, coins: Coins, now: Round, last: Leap) -> Leap:
-        return self._stay_with_leader(coins, now, last)
 
 
 class MOSS(UnitIndex):

@@ -12,12 +12,14 @@ from pathlib import Path
 from typing import Any
 
 import equinox as eqx
+import jax
 import numpy as np
 import xarray as xr
 
 from ..engine.job import Job
 from ..numerics import backend
-from ..parameters import stated_leaves
+from ..parameters import replaced
+from ..policies.klucb import KLUCB
 from .axes import plain
 from .methods import methods
 from .plan import Plan
@@ -25,6 +27,8 @@ from .plan import Plan
 CODE, ORDER = "code of ", "order of policies"
 CALLS_BACK = "calls Python as it runs"  # in place of a fingerprint, so it is always replayed
 _MAY_CHANGE = ("runs", "tile_width", "engine")
+# Format 1 leaves KLUCB's scale out of an object's text and numbers where it is 1.
+_DEFAULT_SCALE = re.compile(r"(threshold='\w+', batch=[^,]+), scale=1(?=[,)])")
 # These say how a data file is read.
 _SETTLING = ("decimal", "no_totals", "missing", "sep", "encoding", "sheet", "drop", "exact_names")
 
@@ -127,12 +131,18 @@ def _described(value: Any) -> Any:
 
 
 def _contents(tree: Any) -> bytes:
-    arrays = filter(eqx.is_array, stated_leaves(tree))
+    def stated(node: Any) -> Any:
+        is_default = isinstance(node, KLUCB) and np.array_equal(node.scale, 1)
+        return replaced(node, scale=None) if is_default else node
+
+    tree = jax.tree.map(stated, tree, is_leaf=lambda node: isinstance(node, KLUCB))
+    arrays = filter(eqx.is_array, jax.tree.leaves(tree))
     return b"".join(repr(x.shape).encode() + np.asarray(x).tobytes() for x in arrays)
 
 
 def _text(value: Any) -> str:
-    return re.sub(r" at 0x\w+", "", str(value) if isinstance(value, Path) else repr(value))
+    text = re.sub(r" at 0x\w+", "", str(value) if isinstance(value, Path) else repr(value))
+    return _DEFAULT_SCALE.sub(r"\1", text)
 
 
 def _digest(contents: bytes) -> str:

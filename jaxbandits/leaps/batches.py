@@ -14,10 +14,11 @@ from ..numerics.counts import binomial, hypergeometric
 from ..numerics.streams import Stream, Words, word
 from ..numerics.tally import Sum
 from ..parameters import parameter
-from ..policies.coins import Coins
-from .feedback import Refreshes
-from .leaps import showing, stream_at
-from .run import Run, Setting, Way
+from ..policies.counts import BernoulliCounts
+from ..engine.feedback import Refreshes
+from .instant import showing, stream_at
+from .rules import batch_probabilities
+from ..engine.run import Run, Setting, Way
 
 
 class _Batched(NamedTuple):
@@ -53,9 +54,9 @@ class Batches(Way):
     def _law(self, policy: Any, pulls: Array, wins: Array, horizon: Array) -> tuple[Array, Array]:
         counts, floats = (jnp.int32, jnp.float32) if self.single else (jnp.int64, jnp.float64)
         policy = jax.tree.map(lambda x: x.astype(floats) if eqx.is_inexact_array(x) else x, policy)
-        coins, horizon = Coins(pulls.astype(counts), wins.astype(floats)), horizon.astype(counts)
+        seen, horizon = BernoulliCounts(pulls.astype(counts), wins.astype(floats)), horizon.astype(counts)
         with jax.enable_x64(not self.single):
-            chances, turns = policy.batch_law(coins, horizon)
+            chances, turns = batch_probabilities(policy, seen, horizon)
         return chances.astype(float), jnp.asarray(turns).astype(int)
 
     def advance(self, setting: Setting, run: Run, t: Array) -> Run:
@@ -68,13 +69,13 @@ class Batches(Way):
         in_turn, cut = t < turns, refreshes.round(filling) - refreshes.delay
         end = jnp.minimum(refreshes.round(latest + 1), jnp.where(cut > t, cut, horizon))
         end = jnp.minimum(end, jnp.where(in_turn, jnp.minimum(turns, horizon), horizon))
-        choice, luck = Stream(run.key, leaps).split()
+        choice, outcomes = Stream(run.key, leaps).split()
         rounds = jnp.where(in_turn, 0, end - t).astype(float)
         drawn = _shared_out(
             rounds, chances, choice, lambda n, own, rest, s: binomial(n, own / rest, s)
         )
         new = jnp.where(in_turn, _in_turn(t, end, len(self.p)), drawn)
-        hidden = jnp.stack([new, binomial(new, self.p, luck.spread(self.p.shape))])
+        hidden = jnp.stack([new, binomial(new, self.p, outcomes.spread(self.p.shape))])
         recorded = lax.dynamic_update_index_in_dim(
             recorded, counts + hidden, filling % self.size, 0
         )
@@ -85,14 +86,14 @@ class Batches(Way):
         state = run.state
 
         def only_beyond() -> Array:
-            (pulls, wins), (choice, luck) = state.hidden, stream_at(run.key, stop).split()
+            (pulls, wins), (choice, outcomes) = state.hidden, stream_at(run.key, stop).split()
             rounds = (state.t - stop).astype(float)
             drawn = _shared_out(
                 rounds, pulls, choice, lambda n, own, rest, s: hypergeometric(rest, own, n, s)
             )
             beyond = jnp.where(state.in_turn, _in_turn(stop, state.t, len(pulls)), drawn)
             return jnp.stack(
-                [beyond, hypergeometric(pulls, wins, beyond, luck.spread(pulls.shape))]
+                [beyond, hypergeometric(pulls, wins, beyond, outcomes.spread(pulls.shape))]
             )
 
         # Where the executor rests depends on the clock, so it must leave no mark on the draws.
@@ -100,7 +101,7 @@ class Batches(Way):
             saving & (stop < state.t), only_beyond, lambda: state.hidden * (stop < state.t)
         )
         pulls, wins = state.counts - hidden
-        seen = Coins(jnp.nan_to_num(pulls).astype(jnp.int64), wins)
+        seen = BernoulliCounts(jnp.nan_to_num(pulls).astype(jnp.int64), wins)
         return run._replace(state=state._replace(hidden=hidden)), showing(run, seen)
 
 

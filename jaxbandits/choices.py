@@ -1,4 +1,4 @@
-"""The laws by which an arm is chosen. Each can be drawn from, and gives its probabilities."""
+"""The laws by which an arm is chosen, which a learner's `choice` returns."""
 
 import abc
 import dataclasses
@@ -8,11 +8,15 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ..numerics.selection import argmax, flip, one_hot, pick, weighted
-from ..numerics.streams import Stream
+from .numerics.selection import argmax, flip, one_hot, pick, weighted
+from .numerics.streams import Stream
+
+__all__ = ["Argmax", "Choice", "Weighted"]
 
 
 class Choice(abc.ABC):
+    """A law over the arms, which can be drawn from and gives its probabilities."""
+
     @abc.abstractmethod
     def sample(self, stream: Stream) -> Array:
         """An arm."""
@@ -50,10 +54,13 @@ class Certain(Choice):
 
 
 @dataclasses.dataclass
-class Largest(Choice):
-    """The largest score, uniformly among exact ties."""
+class Argmax(Choice):
+    """The arm with the largest score, uniformly among exact ties."""
 
     scores: Array
+
+    def __post_init__(self) -> None:
+        self.scores = _one_for_each_arm(self.scores, "Argmax: scores")
 
     def sample(self, stream: Stream) -> Array:
         return argmax(self.scores, stream)
@@ -65,7 +72,7 @@ class Largest(Choice):
 
 
 @dataclasses.dataclass
-class Dithered(Choice):
+class EpsilonGreedyChoice(Choice):
     """Any arm uniformly with probability `epsilon`, and otherwise the largest score."""
 
     scores: Array
@@ -77,12 +84,12 @@ class Dithered(Choice):
 
     @property
     def probabilities(self) -> Array:
-        greedy = Largest(self.scores).probabilities
+        greedy = Argmax(self.scores).probabilities
         return self.epsilon / len(greedy) + (1 - self.epsilon) * greedy
 
 
 @dataclasses.dataclass
-class Weighted(Choice):
+class Proportional(Choice):
     """In proportion to weights, of which the largest is 1."""
 
     weights: Array
@@ -93,6 +100,21 @@ class Weighted(Choice):
     @property
     def probabilities(self) -> Array:
         return self.weights / self.weights.sum()
+
+
+@dataclasses.dataclass
+class Weighted(Proportional):
+    """Each arm in proportion to its weight. Weights are finite, at least 0, and not all 0."""
+
+    def __post_init__(self) -> None:
+        self.weights = _one_for_each_arm(self.weights, "Weighted: weights").astype(float)
+
+    def sample(self, stream: Stream) -> Array:
+        top = self.weights.max()
+        valid = (self.weights.min() >= 0) & (top > 0) & (top < jnp.inf)
+        scaled = jnp.where(self.weights == top, 1, self.weights / top)
+        # The second half of the stream may have gone into the weights.
+        return weighted(jnp.where(valid, scaled, jnp.nan), stream.split()[0])
 
 
 @dataclasses.dataclass
@@ -107,12 +129,11 @@ class LargestDraw(Choice):
         return self.among
 
     def sample(self, stream: Stream) -> Array:
-        luck, ties = stream.split()
-        return argmax(self.posterior.draw(luck), ties)
+        return self.draw(stream)[0]
 
     def draw(self, stream: Stream) -> tuple[Array, Array]:
-        luck, ties = stream.split()
-        draws = self.posterior.draw(luck)
+        own, ties = stream.split()
+        draws = self.posterior.draw(own)
         return argmax(draws, ties), draws
 
     @property
@@ -121,3 +142,9 @@ class LargestDraw(Choice):
 
     def log_density(self, outcome: Array) -> Array:
         return self.posterior.log_density(outcome).sum()
+
+
+def _one_for_each_arm(values: Any, name: str) -> Array:
+    if (values := jnp.asarray(values)).ndim != 1:
+        raise ValueError(f"{name} must have one number for each arm, not shape {values.shape}")
+    return values

@@ -1,4 +1,4 @@
-"""The way to advance that takes each stretch of certain pulls in one draw, in 64 bits."""
+"""The stepper that takes each stretch of certain pulls in one draw, in 64 bits."""
 
 from typing import Any, NamedTuple
 
@@ -12,8 +12,9 @@ from ..numerics.streams import Stream, Words, threefry, word
 from ..numerics.tally import Sum
 from ..parameters import parameter
 from ..policies.base import Round
-from ..policies.coins import FULL_STRIDE, Coins, Leap
-from .run import Run, Setting, Way
+from ..policies.counts import BernoulliCounts
+from .rules import FULL_STRIDE, Leap, next_leap
+from ..engine.run import Run, Setting, Way
 
 
 class _Leapt(NamedTuple):
@@ -46,15 +47,15 @@ class Leaps(Way):
 
     def advance(self, setting: Setting, run: Run, t: Array) -> Run:
         horizon, leaps, pulls, wins, last, *_ = run.state
-        (choice, luck), t = Stream(run.key, leaps).split(), pulls.sum()
-        leap = setting.policy.leap_rule(Coins(pulls, wins), Round(t, horizon, choice), last)
+        (choice, outcomes), t = Stream(run.key, leaps).split(), pulls.sum()
+        leap = next_leap(setting.policy, BernoulliCounts(pulls, wins), Round(t, horizon, choice), last)
         rounds = jnp.minimum(leap.rounds, horizon - t)
         if leap.arm is None:
             new = leap.pulls(rounds)
-            won = binomial(new.astype(float), self.p, luck.spread(self.p.shape))
+            won = binomial(new.astype(float), self.p, outcomes.spread(self.p.shape))
         else:
             new = only_at(leap.arm, rounds, pulls)
-            won = only_at(leap.arm, _wins(rounds, pick(self.p, leap.arm), luck), wins)
+            won = only_at(leap.arm, _wins(rounds, pick(self.p, leap.arm), outcomes), wins)
         last = Leap(leap.arms, rounds, jnp.float64(leap.stride))
         state = _Leapt(horizon, leaps + 1, pulls + new, wins + won, last, new.astype(float), won)
         return run._replace(state=state)
@@ -70,16 +71,16 @@ class Leaps(Way):
 
         # Where the executor rests depends on the clock, so it must leave no mark on the draws.
         state = lax.cond(saving, hide_only_beyond, lambda: state)
-        seen = Coins(state.pulls - beyond, state.wins - state.hidden_wins)
+        seen = BernoulliCounts(state.pulls - beyond, state.wins - state.hidden_wins)
         return run._replace(state=state), showing(run, seen)
 
 
-def _wins(rounds: Array, p: Array, luck: Stream) -> Array:
+def _wins(rounds: Array, p: Array, outcomes: Stream) -> Array:
     """Both samplers make the same draw for one round, so runs in step need pay for only one."""
     return lax.cond(
         in_any_lane(rounds > 1),
-        lambda: binomial(rounds.astype(float), p, luck),
-        lambda: one_trial(p, luck),
+        lambda: binomial(rounds.astype(float), p, outcomes),
+        lambda: one_trial(p, outcomes),
     )
 
 
@@ -88,5 +89,5 @@ def stream_at(key: Words, stop: Array) -> Stream:
     return Stream(threefry(key, (word(stop >> 32), word(2**24 - 1))), word(stop))
 
 
-def showing(run: Run, seen: Coins) -> Run:
+def showing(run: Run, seen: BernoulliCounts) -> Run:
     return Run(run.key, None, seen.tally, Sum(seen.wins.sum(), jnp.zeros(())))
