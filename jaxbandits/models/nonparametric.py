@@ -6,19 +6,17 @@ from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from ..arms.assumptions import Assumptions
 from ..arms.base import Arms, Support
 from ..arms.moments import moment
 from ..arms.quadrature import Atoms
-from ..numerics import duals, meeting
+from ..numerics import duals
 from ..numerics.descent import Minimum, Pair, Solver, solve_each
-from ..numerics.estimates import numpy_for
 from ..numerics.histogram import Histogram
-from ..numerics.standing import Costs, Standing
 from ..parameters import (
     POSITIVE,
     Constraint,
@@ -26,10 +24,9 @@ from ..parameters import (
     Group,
     Parameter,
     as_count,
-    as_given,
+    is_traced,
     ordered,
     parameter,
-    stands_for,
 )
 from .base import Model, Solution
 from .posteriors import DirichletPosterior, Posterior
@@ -53,10 +50,6 @@ def _up_to(limit: int, value: Any, name: str) -> int:
     if count > limit:
         raise ValueError(f"{name} must be at most {limit:,}, not {count:,}")
     return count
-
-
-def _row(tree: Any, arm: Array) -> Any:
-    return jax.tree.map(lambda x: lax.dynamic_index_in_dim(x, arm, keepdims=False), tree)
 
 
 class Nonparametric(Model):
@@ -105,46 +98,42 @@ class Nonparametric(Model):
         if self.steps is not None:
             object.__setattr__(self, "steps", _up_to(MAX_STEPS, self.steps, f"{name}: steps"))
 
-    def _to_units(self, rewards: Array) -> Array:
+    def to_units(self, rewards: Array) -> Array:
         origin, unit = self.frame
         return (rewards - origin) / unit
 
-    def _to_rewards(self, units: Array) -> Array:
+    def to_rewards(self, units: Array) -> Array:
         origin, unit = self.frame
         return origin + unit * units
 
-    def _settings(self) -> Solver:
+    @property
+    def settings(self) -> Solver:
         return Solver(self.steps or _DEFAULT_STEPS[self.solver], self.solver == "plain")
 
     def empty(self, n_arms: int) -> Histogram:
         return Histogram.empty(n_arms, 1 + len(self._features(jnp.zeros(()))), self.bins)
 
-    def _binned(self, rewards: Array) -> tuple[Array, Array]:
-        units = self._to_units(rewards)
+    def binned(self, rewards: Array) -> tuple[Array, Array]:
+        """Each reward's bin, and the features that it adds there."""
+        units = self.to_units(rewards)
         place = jnp.clip(self._position(units) * self.bins, 0, self.bins - 1).astype(jnp.int32)
         features = [jnp.ones_like(units), *self._features(units)]
         return place, jnp.concatenate([feature[None] for feature in features])
 
     def record(self, summary: Histogram, arm: Array, reward: Array) -> Histogram:
-        return summary.record(arm, reward, *self._binned(reward))
-
-    @stands_for("record")
-    def record_block(
-        self, summary: Histogram, arm: Array, rewards: Array, count: Array
-    ) -> Histogram:
-        return summary.record_block(arm, rewards, count, *self._binned(rewards))
+        return summary.record(arm, reward, *self.binned(reward))
 
     def klinf(self, summary: Histogram, target: Array) -> tuple[Histogram, Array]:
-        return self._solve_each(duals.klinf, summary, self._to_units(target))
+        return self._solve_each(duals.klinf, summary, self.to_units(target))
 
     def upper(self, summary: Histogram, level: Array) -> tuple[Histogram, Array]:
         summary, units = self._solve_each(duals.upper, summary, level)
-        return summary, self._to_rewards(units)
+        return summary, self.to_rewards(units)
 
     def lower(self, summary: Histogram, level: Array) -> Array:
         """The mirror image of `upper`. It starts from cold, as the summary keeps one solution."""
         return self._mirror(
-            self._to_rewards(self._solve_each(duals.upper_of_mirror, summary, level)[1])
+            self.to_rewards(self._solve_each(duals.upper_of_mirror, summary, level)[1])
         )
 
     def _solve_each(
@@ -157,49 +146,18 @@ class Nonparametric(Model):
 
         def one(arm: tuple[Array, Array, Array, Array, Pair]) -> Minimum:
             *data, argument, start = arm
-            return solve(self._bin_means(*data), argument, start, self._settings())
+            return solve(self.bin_means(*data), argument, start, self.settings)
 
         argument = jnp.where(summary.pulls > 0, argument, jnp.inf)  # which needs no step
-        means = self._to_units(summary.mean)
+        means = self.to_units(summary.mean)
         arms = (summary.sums.value, summary.size, means, argument, summary.point)
         found = solve_each(one, arms)
         return summary.counting(found.converged)._replace(point=found.point), found.value
 
-    def _bin_means(self, sums: Array, size: Array, mean: Array) -> duals.Sample:
+    def bin_means(self, sums: Array, size: Array, mean: Array) -> duals.Sample:
         counts, *totals = sums
         features = (total / jnp.maximum(counts, 1) for total in totals)
         return self._sample(counts / size, mean, *features)
-
-    def _for_evidence(self, sums: Array, size: Array, mean: Array) -> duals.Sample:
-        """The sample by which one arm's bins are weighed against another's."""
-        return self._bin_means(sums, size, mean)
-
-    @stands_for("klinf")
-    def costs(
-        self, summary: Histogram, standing: Standing, ratios: Array
-    ) -> tuple[Histogram, Costs]:
-        data = summary.sums.value, summary.size, self._to_units(summary.mean)
-        leader = self._for_evidence(*_row(data, standing.leader))
-
-        def one(arm: Any) -> meeting.Meeting:
-            data, ratio, behind = arm
-            return meeting.meet(leader, self._for_evidence(*data), ratio, self._settings(), ~behind)
-
-        found = solve_each(one, (data, ratios, standing.behind))
-        return summary.counting(found.converged), Costs(found.leader.value, found.rival.value)
-
-    @stands_for("klinf_of")
-    def costs_of(self, laws: Atoms, standing: Standing, ratios: Array) -> tuple[Costs, Array]:
-        leader = self._sample_of(_row(laws, standing.leader))
-
-        def one(arm: Any) -> meeting.Meeting:
-            law, ratio, behind = arm
-            rival = self._sample_of(law)
-            return meeting.differentiable_meet(leader, rival, ratio, self._settings(), ~behind)
-
-        found = solve_each(one, (laws, ratios, standing.behind))
-        costs = Costs(found.leader.value, found.rival.value)
-        return costs.only(standing.behind), found.converged.all()
 
     def unconverged(self, summary: Histogram) -> Array:
         return summary.failures
@@ -207,27 +165,27 @@ class Nonparametric(Model):
     def atoms(self, arms: Arms) -> Atoms:
         return arms.atoms()
 
-    def _sample_of(self, law: Atoms) -> duals.Sample:
+    def sample_of(self, law: Atoms) -> duals.Sample:
         # A far node of a quadrature may overflow, but weighs too little to matter.
-        features = self._features(self._to_units(law.values))
+        features = self._features(self.to_units(law.values))
         dropped = (law.weights < 1e-12) & (jnp.abs(features[-1]) > 1e30)
-        units = self._to_units(jnp.where(dropped, self.frame[0], law.values))
+        units = self.to_units(jnp.where(dropped, self.frame[0], law.values))
         mean = Atoms(units, law.weights).mean
         return self._sample(law.weights, mean, *self._features(units))
 
     def klinf_of(self, law: Atoms, target: Array) -> Solution:
-        sample, target = self._sample_of(law), self._to_units(target)
-        found = duals.differentiable_klinf(sample, target, self._settings())
+        sample, target = self.sample_of(law), self.to_units(target)
+        found = duals.differentiable_klinf(sample, target, self.settings)
         optimum = duals.klinf_optimum(sample, target, found)
         return self._solution(law, found, optimum, self._in_rewards(optimum.multipliers))
 
     def upper_of(self, law: Atoms, level: Array) -> Solution:
-        sample, (origin, unit) = self._sample_of(law), self.frame
-        found = duals.differentiable_upper(sample, level, self._settings())
+        sample, (origin, unit) = self.sample_of(law), self.frame
+        found = duals.differentiable_upper(sample, level, self.settings)
         optimum = duals.upper_optimum(sample, level, found)
         multipliers = unit * self._in_rewards(optimum.multipliers)
         multipliers = multipliers.at[0].set(origin + unit * optimum.multipliers[0])
-        found = found._replace(value=self._to_rewards(found.value))
+        found = found._replace(value=self.to_rewards(found.value))
         return self._solution(law, found, optimum, multipliers)
 
     def lower_of(self, law: Atoms, level: Array) -> Solution:
@@ -237,7 +195,7 @@ class Nonparametric(Model):
     def _solution(
         self, law: Atoms, found: Minimum, optimum: duals.Optimum, multipliers: Array
     ) -> Solution:
-        values = jnp.append(law.values, self._to_rewards(optimum.atom))
+        values = jnp.append(law.values, self.to_rewards(optimum.atom))
         best = Atoms(values, jnp.append(optimum.weights, optimum.mass))
         return Solution(found.value, found.converged, *lax.stop_gradient((multipliers, best)))
 
@@ -261,14 +219,12 @@ class Bounded(Nonparametric):
         yield ordered(self.low, self.high, "models.Bounded")
 
     @property
-    def assumes_unit_range(self) -> bool:
-        return bool(np.all(np.asarray(self.low) == 0) and np.all(np.asarray(self.high) == 1))
+    def assumptions(self) -> Assumptions:
+        ends = (self.low, 0), (self.high, 1)
+        is_unit = not is_traced(self) and all(np.all(np.asarray(end) == at) for end, at in ends)
+        return Assumptions(self._requirements, unit_range=is_unit)
 
-    @property
-    def assumes_only_a_range(self) -> bool:
-        return True
-
-    def requirements(self, support: Support) -> Iterator[Constraint]:
+    def _requirements(self, support: Support) -> Iterator[Constraint]:
         yield support.known_to("models.Bounded")
         ends = least, greatest, low, high = jnp.broadcast_arrays(*support[:2], self.low, self.high)
         yield Constraint(
@@ -278,20 +234,12 @@ class Bounded(Nonparametric):
             tuple(ends),
         )
 
-    def upper_saturates(self, means: Any, reach: Any) -> Any:
-        """After one poor reward, an index is about room / t below the top."""
-        xp = numpy_for((self, means))
-        low, high = (xp.asarray(as_given(end), float)[..., None] for end in (self.low, self.high))
-        room = (high - means) / (high - low)
-        least = room.min(axis=-1, keepdims=True)
-        return (room > least) & (room < 1e-6 * reach) & (least < 2e-3)
-
     @property
     def frame(self) -> tuple[Array, Array]:
         return self.low, self.high - self.low
 
-    def _to_units(self, rewards: Array) -> Array:
-        units = super()._to_units(rewards)
+    def to_units(self, rewards: Array) -> Array:
+        units = super().to_units(rewards)
         return units + lax.stop_gradient(jnp.where(rewards == self.high, 1 - units, 0))  # exactly 1
 
     def _features(self, units: Array) -> list[Array]:
@@ -303,17 +251,6 @@ class Bounded(Nonparametric):
     def _sample(self, weights: Array, mean: Array, *features: Array) -> duals.Sample:
         return duals.Sample(weights, features[0], mean)
 
-    def _for_evidence(self, sums: Array, size: Array, mean: Array) -> duals.Sample:
-        """Each bin's rewards are moved to its two edges, so that their mean stays.
-
-        The dual is concave in a reward, so this can only lower KL_inf, where bin means raise it.
-        """
-        weights, means, *_ = self._bin_means(sums, size, mean)
-        up = jnp.clip(means * self.bins - jnp.arange(self.bins, dtype=float), 0, 1)
-        weights = jnp.pad(weights * (1 - up), (0, 1)) + jnp.pad(weights * up, (1, 0))
-        edges = jnp.arange(len(weights), dtype=float) / self.bins
-        return duals.Sample(weights, edges, mean)
-
     def _mirror(self, rewards: Array) -> Array:
         return self.high - (rewards - self.low)
 
@@ -323,7 +260,6 @@ class Bounded(Nonparametric):
     def proved_threshold(self, log_t: Array, log_log_t: Array, pulls: Array) -> Array:
         return log_t + log_log_t
 
-    @stands_for("posterior_draws")
     def posterior(self, summary: Histogram, prior: Group) -> Posterior:
         return DirichletPosterior(summary.sums.value[:, 0], summary.sums.value[:, 1])
 
@@ -341,7 +277,11 @@ class MomentBound(Nonparametric):
     solver: str = _setting("curvature")
     steps: int | None = _setting(None)
 
-    def review(self, arms: Arms) -> None:
+    @property
+    def assumptions(self) -> Assumptions:
+        return Assumptions(check=self._check_moments, parametric=True)
+
+    def _check_moments(self, arms: Arms) -> None:
         try:
             moments = np.asarray(moment(arms, 1 + self.epsilon)).max(axis=-1)
         except NotImplementedError:  # a law that is not known

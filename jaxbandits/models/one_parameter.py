@@ -1,23 +1,21 @@
 """Exponential families that are set by their mean."""
 
 import abc
-from collections.abc import Iterator
-from typing import Any, ClassVar
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar, NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 
+from ..arms.assumptions import Assumptions
 from ..arms.base import Arms, Support
 from ..arms.quadrature import Atoms
 from ..arms.spread import least_spread, spreads
-from ..numerics import kl, ranks, samplers
+from ..numerics import kl
 from ..numerics.estimates import numpy_for
 from ..numerics.roots import farthest_within
-from ..numerics.selection import pick
-from ..numerics.standing import Costs, Standing
-from ..numerics.streams import Stream
-from ..numerics.tally import Sum, Tally
+from ..numerics.tally import Tally
 from ..parameters import (
     NON_NEGATIVE,
     POSITIVE,
@@ -27,9 +25,8 @@ from ..parameters import (
     Group,
     Parameter,
     parameter,
-    stands_for,
 )
-from .base import Model, Solution, Summary
+from .base import Model, Solution
 from .posteriors import (
     BetaPosterior,
     GammaPosterior,
@@ -51,11 +48,11 @@ class OneParameter(Model):
 
     def kl_upper(self, mean: Array, level: Array) -> Array:
         """The largest mean within KL divergence `level` of `mean`."""
-        return farthest_within(self.kl, mean, level, 1)
+        return _inverses(self, "kl_upper").upper(mean, level)
 
     def kl_lower(self, mean: Array, level: Array) -> Array:
         """The smallest mean within `level`."""
-        return farthest_within(self.kl, mean, level, -1)
+        return _inverses(self, "kl_lower").lower(mean, level)
 
     def kl_above(self, mean: Array, target: Array) -> Array:
         """KL_inf: `kl` where the target is above the mean, and 0 elsewhere."""
@@ -67,15 +64,6 @@ class OneParameter(Model):
     def record(self, summary: Tally, arm: Array, reward: Array) -> Tally:
         return summary.record(arm, reward)
 
-    @property
-    @stands_for("empty", "record")
-    def summary_is_tally(self) -> bool:
-        return True
-
-    @stands_for("empty", "record")
-    def record_block(self, summary: Tally, arm: Array, rewards: Array, count: Array) -> Tally:
-        return summary.record_block(arm, rewards, count)
-
     def klinf(self, summary: Tally, target: Array) -> tuple[Tally, Array]:
         return summary, self.kl_above(summary.mean, target)
 
@@ -84,30 +72,6 @@ class OneParameter(Model):
 
     def lower(self, summary: Tally, level: Array) -> Array:
         return self.kl_lower(summary.mean, level)
-
-    @stands_for("klinf", "kl_above")
-    def costs(self, summary: Tally, standing: Standing, ratios: Array) -> tuple[Tally, Costs]:
-        """Two arms meet at their pooled mean."""
-        share = 1 / (1 + ratios)
-        best, mean = self._paired(summary, standing.leader, share)
-        pooled, gap = share * best + ratios * share * mean, best - mean
-        down = self._kl_moved(best, pooled, -ratios * share * gap)
-        return summary, Costs(down, self._kl_moved(mean, pooled, share * gap)).only(standing.behind)
-
-    @stands_for("klinf_of", "kl_above")
-    def costs_of(self, laws: Atoms, standing: Standing, ratios: Array) -> tuple[Costs, Array]:
-        once = Tally(jnp.ones(len(ratios), jnp.int32), Sum(laws.mean, jnp.zeros_like(ratios)))
-        return self.costs(once, standing, ratios)[1], jnp.array(True)
-
-    def _paired(self, summary: Tally, leader: Array, share: Array) -> tuple[Array, Array]:
-        """The leader's mean beside each arm's, of whose pool it has this `share`."""
-        return jnp.full_like(summary.mean, pick(summary.mean, leader)), summary.mean
-
-    def _kl_moved(self, mean: Array, other: Array, step: Array) -> Array:
-        """`kl` at mean + step, which has been rounded to `other`. Nearby, kl is a parabola."""
-        least = jnp.sign(step) * jnp.finfo(mean.dtype).eps * jnp.abs(mean)
-        other = jnp.where(other == mean, mean + least, other)
-        return self.kl(mean, other) * (step / jnp.where(other == mean, 1, other - mean)) ** 2
 
     def atoms(self, arms: Arms) -> Atoms:
         means = arms.means[..., None]
@@ -134,59 +98,16 @@ class Bernoulli(OneParameter):
     def kl(self, mean: Array, other: Array) -> Array:
         return kl.bernoulli(jnp.minimum(mean, 1), jnp.minimum(other, 1))
 
-    @stands_for("kl")
-    def kl_upper(self, mean: Array, level: Array) -> Array:
-        return kl.bernoulli_upper(mean, level)
-
-    @stands_for("kl")
-    def kl_lower(self, mean: Array, level: Array) -> Array:
-        return kl.bernoulli_lower(mean, level)
-
-    @stands_for("kl")
-    def pair_threshold(self, log_odds: Array, count: Array) -> Array:
-        """Garivier and Kaufmann (2016), Theorem 10."""
-        return log_odds + jnp.log(2 * count)
-
-    @stands_for("kl", "kl_upper", "upper")
-    def upper_rank(self, summary: Summary, threshold: Array) -> tuple[Summary, Array]:
-        if isinstance(summary, Tally):
-            return summary, ranks.of_tally(summary, threshold)
-        mean, level = summary.mean, threshold / summary.size
-        return summary, ranks.of_mean(mean, level, jnp.ones(()), 1 - mean)
-
-    @stands_for("kl")
-    def _paired(self, summary: Tally, leader: Array, share: Array) -> tuple[Array, Array]:
-        """Floats are finer near 0, and kl is the same for the shares of losses."""
-        best, mean = OneParameter._paired(self, summary, leader, share)
-        lost = summary.losses / summary.size if isinstance(summary, Tally) else 1 - mean
-        lost, high = jnp.maximum(lost, 0), mean + share * (best - mean) > 0.5
-        return jnp.where(high, pick(lost, leader), best), jnp.where(high, lost, mean)
-
     @property
-    def assumes_unit_range(self) -> bool:
-        return True
+    def assumptions(self) -> Assumptions:
+        return Assumptions(self._requirements, unit_range=True)
 
-    @property
-    def assumes_only_a_range(self) -> bool:
-        return True
-
-    def requirements(self, support: Support) -> Iterator[Constraint]:
-        return self._within((support.low >= 0) & (support.high <= 1), "in [0, 1]", support)
+    def _requirements(self, support: Support) -> Iterator[Constraint]:
+        return _within(self, (support.low >= 0) & (support.high <= 1), "in [0, 1]", support)
 
     def default_prior(self) -> tuple[float, ...]:
         return 1.0, 1.0
 
-    def prior_constraints(self, prior: Group) -> Iterator[Constraint]:
-        message = "Thompson: a Beta prior needs two numbers above 0, not ({}, {})"
-        yield Constraint((prior[0] > 0) & (prior[1] > 0), message, prior)
-
-    def record_for_posterior(
-        self, summary: Tally, arm: Array, reward: Array, stream: Stream
-    ) -> Tally:
-        """A reward r is a win with probability r."""
-        return self.record(summary, arm, samplers.rounded(jnp.asarray(reward), stream))
-
-    @stands_for("posterior_draws")
     def posterior(self, summary: Tally, prior: Group) -> Posterior:
         wins, exact = summary.total.value, isinstance(summary, Tally)
         losses = summary.losses if exact else summary.pulls.astype(float) - wins
@@ -213,25 +134,12 @@ class Gaussian(OneParameter):
     def kl(self, mean: Array, other: Array) -> Array:
         return ((other - mean) / self.std) ** 2 / 2
 
-    @stands_for("kl")
-    def kl_upper(self, mean: Array, level: Array) -> Array:
-        return mean + self.std * jnp.sqrt(2 * level)
-
-    @stands_for("kl")
-    def kl_lower(self, mean: Array, level: Array) -> Array:
-        return -self.kl_upper(-mean, level)
-
     def default_prior(self) -> tuple[float, ...]:
         return 0.0, 0.0
-
-    def prior_constraints(self, prior: Group) -> Iterator[Constraint]:
-        message = "Thompson: a Gaussian prior's pseudo-count must be at least 0, not {}"
-        yield Constraint(prior[1] >= 0, message, (prior[1],))
 
     def prior_domains(self) -> tuple[Domain, ...]:
         return REAL, NON_NEGATIVE
 
-    @stands_for("posterior_draws")
     def posterior(self, summary: Tally, prior: Group) -> Posterior:
         count = prior[1] + summary.pulls.astype(float)
         return NormalPosterior(prior[0] * prior[1] + summary.total.value, count, self.std)
@@ -257,25 +165,16 @@ class Poisson(OneParameter):
     def kl(self, mean: Array, other: Array) -> Array:
         return kl.poisson(mean, other)
 
-    @stands_for("kl")
-    def kl_upper(self, mean: Array, level: Array) -> Array:
-        return kl.poisson_upper(mean, level)
+    @property
+    def assumptions(self) -> Assumptions:
+        return Assumptions(self._requirements, parametric=True)
 
-    @stands_for("kl")
-    def kl_lower(self, mean: Array, level: Array) -> Array:
-        return kl.poisson_lower(mean, level)
-
-    def requirements(self, support: Support) -> Iterator[Constraint]:
-        return self._within(support.low >= 0, "in [0, inf)", support)
+    def _requirements(self, support: Support) -> Iterator[Constraint]:
+        return _within(self, support.low >= 0, "in [0, inf)", support)
 
     def default_prior(self) -> tuple[float, ...]:
         return 0.5, 0.0
 
-    def prior_constraints(self, prior: Group) -> Iterator[Constraint]:
-        message = "Thompson: the prior needs a shape above 0 and a rate of at least 0, not ({}, {})"
-        yield Constraint((prior[0] > 0) & (prior[1] >= 0), message, prior)
-
-    @stands_for("posterior_draws")
     def posterior(self, summary: Tally, prior: Group) -> Posterior:
         return GammaPosterior(
             prior[0] + summary.total.value, prior[1] + summary.pulls.astype(float)
@@ -288,26 +187,55 @@ class Exponential(OneParameter):
     def kl(self, mean: Array, other: Array) -> Array:
         return kl.exponential(mean, other)
 
-    @stands_for("kl")
-    def kl_upper(self, mean: Array, level: Array) -> Array:
-        return kl.exponential_upper(mean, level)
+    @property
+    def assumptions(self) -> Assumptions:
+        return Assumptions(self._requirements, parametric=True)
 
-    @stands_for("kl")
-    def kl_lower(self, mean: Array, level: Array) -> Array:
-        return kl.exponential_lower(mean, level)
-
-    def requirements(self, support: Support) -> Iterator[Constraint]:
+    def _requirements(self, support: Support) -> Iterator[Constraint]:
         positive = (support.low > 0) | ((support.low == 0) & ~support.discrete)
-        return self._within(positive, "in (0, inf), so never 0", support)
+        return _within(self, positive, "in (0, inf), so never 0", support)
 
     def default_prior(self) -> tuple[float, ...]:
         return 0.0, 0.0
 
-    def prior_constraints(self, prior: Group) -> Iterator[Constraint]:
-        message = "Thompson: the prior needs a shape and a rate of at least 0, not ({}, {})"
-        yield Constraint((prior[0] >= 0) & (prior[1] >= 0), message, prior)
-
-    @stands_for("posterior_draws")
     def posterior(self, summary: Tally, prior: Group) -> Posterior:
         shape, rate = prior[0] + summary.pulls.astype(float), prior[1] + summary.total.value
         return InverseGammaPosterior(jnp.where((summary.pulls > 0) | (rate > 0), shape, 0), rate)
+
+
+class _Inverses(NamedTuple):
+    lower: Callable[[Array, Array], Array]
+    upper: Callable[[Array, Array], Array]
+
+
+def _inverses(model: Any, method: str) -> _Inverses:
+    """Closed forms for the `kl` of a built-in model, and bisection for any other."""
+    closed_forms: dict[Any, _Inverses] = {
+        Bernoulli.kl: _Inverses(kl.bernoulli_lower, kl.bernoulli_upper),
+        Poisson.kl: _Inverses(kl.poisson_lower, kl.poisson_upper),
+        Exponential.kl: _Inverses(kl.exponential_lower, kl.exponential_upper),
+        Gaussian.kl: _Inverses(
+            lambda mean, level: -model.kl_upper(-mean, level),
+            lambda mean, level: mean + model.std * jnp.sqrt(2 * level),
+        ),
+    }
+    bisection = _Inverses(
+        lambda mean, level: farthest_within(model.kl, mean, level, -1),
+        lambda mean, level: farthest_within(model.kl, mean, level, 1),
+    )
+    # A subclass that overrides `method` and calls super() asks about its parent's `kl`.
+    inherited = getattr(OneParameter, method)
+    asked: Any = next(x for x in type(model).__mro__ if getattr(x, method, None) is inherited)
+    return closed_forms.get(asked.kl, bisection)
+
+
+def _within(model: Model, holds: Array, needed: str, support: Support) -> Iterator[Constraint]:
+    name = f"models.{type(model).__name__}"
+    yield support.known_to(name)
+    yield Constraint(
+        holds,
+        f"{name} needs rewards {needed}, but the arms' support runs from {{}} to {{}}. Choose a "
+        "model that fits them, such as models.Gaussian(std). If the model is a policy's and the "
+        "rewards are bounded, you can instead wrap the policy in Rescaled(policy, low, high).",
+        (support.low, support.high),
+    )

@@ -2,7 +2,6 @@
 
 import abc
 from collections.abc import Callable
-from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -10,15 +9,11 @@ from jax import Array
 
 from ..numerics import densities, largest, paired_gammas, samplers
 from ..numerics.streams import Stream
-from ..parameters.shortcuts import drop_stale_shortcuts, stands_for
+from ..parameters import overrides
 
 
 class Posterior(eqx.Module):
     """Independent laws for the K arms' means. Only `draw` is required."""
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        drop_stale_shortcuts(cls)
 
     @abc.abstractmethod
     def draw(self, stream: Stream) -> Array:
@@ -39,7 +34,9 @@ class Posterior(eqx.Module):
         return f"{type(self).__name__} can only be drawn from: it gives no {method}"
 
 
-def _best_of(laws: Callable[..., largest.Bumps], proper: Array, *parameters: Array) -> Array:
+def _best_of(
+    laws: Callable[..., largest.UnimodalDensities], proper: Array, *parameters: Array
+) -> Array:
     proper, *broadcast = jnp.broadcast_arrays(proper, *parameters)
     chances = largest.chances(laws, *(jnp.where(proper, each, 1) for each in broadcast))
     improper = (~proper).astype(float)
@@ -55,12 +52,12 @@ class BetaPosterior(Posterior):
     def draw(self, stream: Stream) -> Array:
         return paired_gammas.logit_of_beta(self.a, self.b, stream.spread(self.a.shape))
 
-    @stands_for("draw")
     def log_density(self, draws: Array) -> Array:
+        _require(self, "log_density")
         return densities.where_finite(densities.logit_of_beta, draws, self.a, self.b)
 
-    @stands_for("draw")
     def probability_best(self) -> Array:
+        _require(self, "probability_best")
         return largest.chances(largest.logit_of_beta, *jnp.broadcast_arrays(self.a, self.b))
 
 
@@ -80,12 +77,12 @@ class NormalPosterior(Posterior):
         mean, std = self._moments
         return jnp.where(self.count > 0, mean + std * stream.spread(mean.shape).normal(), jnp.inf)
 
-    @stands_for("draw")
     def log_density(self, draws: Array) -> Array:
+        _require(self, "log_density")
         return densities.where_finite(densities.normal, draws, *self._moments)
 
-    @stands_for("draw")
     def probability_best(self) -> Array:
+        _require(self, "probability_best")
         return _best_of(largest.normal, self.count > 0, *self._moments)
 
 
@@ -100,12 +97,12 @@ class GammaPosterior(Posterior):
             self.rate
         )
 
-    @stands_for("draw")
     def log_density(self, draws: Array) -> Array:
+        _require(self, "log_density")
         return densities.where_finite(densities.log_of_gamma, draws, self.shape, self.rate)
 
-    @stands_for("draw")
     def probability_best(self) -> Array:
+        _require(self, "probability_best")
         return _best_of(largest.log_of_gamma, self.rate > 0, self.shape, self.rate)
 
 
@@ -120,13 +117,14 @@ class InverseGammaPosterior(Posterior):
         log = samplers.log_of_gamma(jnp.where(proper, self.shape, 1), stream.spread(proper.shape))
         return jnp.where(proper, jnp.log(self.rate) - log, jnp.inf)
 
-    @stands_for("draw")
     def log_density(self, draws: Array) -> Array:
+        _require(self, "log_density")
         return densities.where_finite(densities.log_of_gamma, -draws, self.shape, self.rate)
 
-    @stands_for("draw")
     def probability_best(self) -> Array:
-        def laws(shape: Array, rate: Array) -> largest.Bumps:
+        _require(self, "probability_best")
+
+        def laws(shape: Array, rate: Array) -> largest.UnimodalDensities:
             return largest.negated(largest.log_of_gamma(shape, rate))
 
         return _best_of(laws, self.shape > 0, self.shape, jnp.maximum(self.rate, 1e-30))
@@ -155,10 +153,14 @@ class DirichletPosterior(Posterior):
         )
 
 
-class DrawnPosterior(Posterior):
-    """A posterior that is given as a function from a stream to the draws."""
+def gives(posterior: Posterior, method: str) -> bool:
+    """Whether it has this optional method. A built-in one describes only its own class's `draw`."""
+    for kind in BetaPosterior, NormalPosterior, GammaPosterior, InverseGammaPosterior:
+        if isinstance(posterior, kind):
+            return overrides(posterior, kind, method) or not overrides(posterior, kind, "draw")
+    return overrides(posterior, Posterior, method)
 
-    sample: Callable[[Stream], Array]
 
-    def draw(self, stream: Stream) -> Array:
-        return self.sample(stream)
+def _require(posterior: Posterior, method: str) -> None:
+    if not gives(posterior, method):
+        raise NotImplementedError(posterior._lacks(method))

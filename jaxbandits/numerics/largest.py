@@ -1,6 +1,6 @@
 """The chance that each of several independent draws is the largest: ∫ f_a Π_(b≠a) F_b.
 
-One march from left to right serves all the integrals. Each step is as short as the narrowest law
+One pass from left to right serves all the integrals. Each step is as short as the narrowest law
 there needs, so nothing is sorted, and the memory is a few numbers for each law. Positions are
 measured from the leading law's centre, which keeps laws a billion rewards narrow apart in float32.
 """
@@ -27,7 +27,7 @@ _PARTIAL = (
 ).tolist()
 
 
-class Bumps(NamedTuple):
+class UnimodalDensities(NamedTuple):
     """K laws with one peak each. A law bends most within a few `width` of its `centre`."""
 
     centre: Array
@@ -38,17 +38,17 @@ class Bumps(NamedTuple):
     log_height: Callable[[Array], Array]  # the log density at a shift, less that at the centre
 
 
-def normal(mean: Array, std: Array) -> Bumps:
+def normal(mean: Array, std: Array) -> UnimodalDensities:
     reach = _WIDTHS * std
-    return Bumps(
+    return UnimodalDensities(
         mean, lambda k: mean - pick(mean, k), std, reach, reach, lambda d: -((d / std) ** 2) / 2
     )
 
 
-def log_of_gamma(shape: Array, rate: Array) -> Bumps:
+def log_of_gamma(shape: Array, rate: Array) -> UnimodalDensities:
     top = jnp.maximum(shape, 1)
     width = lax.rsqrt(top)
-    return Bumps(
+    return UnimodalDensities(
         *_log_ratios(top, rate),
         width,
         _WIDTHS * width + _FOLDS / shape,
@@ -57,7 +57,7 @@ def log_of_gamma(shape: Array, rate: Array) -> Bumps:
     )
 
 
-def logit_of_beta(a: Array, b: Array) -> Bumps:
+def logit_of_beta(a: Array, b: Array) -> UnimodalDensities:
     top, bottom = jnp.maximum(a, 1), jnp.maximum(b, 1)
     p, q, width = top / (top + bottom), bottom / (top + bottom), jnp.sqrt(1 / top + 1 / bottom)
 
@@ -69,12 +69,14 @@ def logit_of_beta(a: Array, b: Array) -> Bumps:
         return (a - top) * up + (b - bottom) * down - (a + b) * bend
 
     below, above = (_WIDTHS * width + _FOLDS / shape for shape in (a, b))
-    return Bumps(*_log_ratios(top, bottom), width, below, above, log_height)
+    return UnimodalDensities(*_log_ratios(top, bottom), width, below, above, log_height)
 
 
-def negated(laws: Bumps) -> Bumps:
+def negated(laws: UnimodalDensities) -> UnimodalDensities:
     centre, centre_from, width, below, above, log_height = laws
-    return Bumps(-centre, lambda k: -centre_from(k), width, above, below, lambda d: log_height(-d))
+    return UnimodalDensities(
+        -centre, lambda k: -centre_from(k), width, above, below, lambda d: log_height(-d)
+    )
 
 
 def _exp_remainder(x: Array) -> Array:
@@ -105,12 +107,12 @@ def _leading_bits(x: Array) -> Array:
     return lax.bitcast_convert_type(bits >> dropped << dropped, x.dtype)
 
 
-def chances(laws: Callable[..., Bumps], *parameters: Array) -> Array:
+def chances(laws: Callable[..., UnimodalDensities], *parameters: Array) -> Array:
     """Each law's chance of the largest draw, where `laws` takes these parameters, each [K]."""
-    return by_forward_mode(lambda each: _march(laws(*each)))(parameters)
+    return by_forward_mode(lambda each: _integrate(laws(*each)))(parameters)
 
 
-def _march(laws: Bumps) -> Array:
+def _integrate(laws: UnimodalDensities) -> Array:
     count = len(laws.centre)
     lows = laws.centre - laws.below
     leader = jnp.max(jnp.where(lows == lows.max(), jnp.arange(count, dtype=jnp.int32), 0))

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from .descent import Pair
-from .standing import Costs, Standing
+from .empirical_best import Costs, EmpiricalBest
 
 _STEPS = 100
 _PATIENCE = 8  # steps, after which every other one bisects the level
@@ -36,7 +36,7 @@ class Proportions(NamedTuple):
 def best_proportions(
     costs_at: Callable[[Any, Array], tuple[Any, Costs]],
     carry: Any,
-    standing: Standing,
+    best: EmpiricalBest,
     start: Array,
     skip: Array,
 ) -> Proportions:
@@ -44,7 +44,7 @@ def best_proportions(
 
     Rivals that give no evidence, as they tie within rounding, share evenly with the leader.
     """
-    rivals, tolerance = ~standing.leads, max(float(jnp.finfo(start.dtype).eps) ** 0.5, 1e-7)
+    rivals, tolerance = ~best.leads, max(float(jnp.finfo(start.dtype).eps) ** 0.5, 1e-7)
 
     def improve(search: tuple[Proportions, Pair, Array]) -> tuple[Proportions, Pair, Array]:
         (ratios, _, carry), bracket, taken = search

@@ -3,16 +3,15 @@
 import abc
 import dataclasses
 import inspect
-from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from ..arms.base import Arms, Support
+from ..arms.assumptions import Assumptions
 from ..numerics.streams import Stream
 from ..numerics.tally import Tally
-from ..parameters import Constraint, Parameter, Parametrised, parameter
+from ..parameters import Parameter, Parametrised, parameter
 from ..policies.base import Memory, Round
 from ..policies.index import Stats
 
@@ -47,12 +46,10 @@ class Rule(Parametrised):
     def with_bar(self, value: Any) -> "Rule":
         return dataclasses.replace(self, **{str(self.bar_name): value})
 
-    def requirements(self, support: Support) -> Iterator[Constraint]:
-        """What the rule needs of rewards that lie in `support`."""
-        yield from ()
-
-    def review(self, arms: Arms) -> None:
-        """Warn of concrete arms that break an assumption."""
+    @property
+    def assumptions(self) -> Assumptions:
+        """What the rule takes for granted of the rewards."""
+        return Assumptions()
 
     # For the engine. A rule keeps a memory of its own, which has each arm's `pulls`.
 
@@ -62,7 +59,7 @@ class Rule(Parametrised):
     def update(self, memory: Memory, arm: Array, reward: Array, stream: Stream) -> Memory:
         return memory.record(arm, reward)
 
-    def weigh(self, memory: Memory, now: Round) -> tuple[Memory, Array]:
+    def evaluate(self, memory: Memory, now: Round) -> tuple[Memory, Array]:
         """The memory, in which a solver may keep its last solution, and the statistic."""
         return memory, self.statistic(Stats.of(memory, now))
 

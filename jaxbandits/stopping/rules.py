@@ -9,14 +9,25 @@ import jax.numpy as jnp
 from jax import Array
 
 from .. import models
-from ..arms.base import Arms, Support
+from ..arms.assumptions import Assumptions
+from ..arms.base import Support
 from ..models.base import Model, Summary, require_model
+from ..models.evidence import pair_threshold
+from ..models.priors import checked_prior, prior_constraints, record_for_posterior
 from ..numerics.selection import first_largest, one_hot, pick
 from ..numerics.streams import Stream
-from ..parameters import NON_NEGATIVE, PROBABILITY, Constraint, Domain, Parameter, Spec, parameter
+from ..parameters import (
+    NON_NEGATIVE,
+    PROBABILITY,
+    Constraint,
+    Domain,
+    Parameter,
+    Spec,
+    overrides,
+    parameter,
+)
 from ..policies.base import Round
 from ..policies.index import Stats
-from ..policies.thompson import checked_prior
 from .base import Rule
 
 
@@ -58,21 +69,21 @@ class _Modelled(Rule):
     model: eqx.AbstractVar[Model]
 
     def _check_structure(self) -> None:
-        kind = type(self)
-        require_model(self.model, kind.__name__)
-        if (kind.statistic, kind.merit) != (_Modelled.statistic, Rule.merit):
-            raise TypeError(f"{kind.__name__} reads no Stats, so override weigh and ranks instead")
+        name = type(self).__name__
+        require_model(self.model, name)
+        if overrides(self, _Modelled, "statistic", "merit"):
+            raise TypeError(f"{name} reads no Stats, so override evaluate and ranks instead")
 
     def statistic(self, stats: Stats) -> Array:
-        raise NotImplementedError(f"{type(self).__name__} reads its model's summary; see weigh")
+        raise NotImplementedError(f"{type(self).__name__} reads its model's summary; see evaluate")
 
-    def requirements(self, support: Support) -> Iterator[Constraint]:
-        for need in self.model.requirements(support):
-            advice = need.message.partition(", or wrap the policy")[0]  # which a rule does not see
-            yield need._replace(message=f"the rule {type(self).__name__}: {advice}")
+    @property
+    def assumptions(self) -> Assumptions:
+        return self.model.assumptions._replace(requirements=self._requirements)
 
-    def review(self, arms: Arms) -> None:
-        self.model.review(arms)
+    def _requirements(self, support: Support) -> Iterator[Constraint]:
+        for need in self.model.assumptions.requirements(support):
+            yield need._replace(message=f"the rule {type(self).__name__}: {need.message}")
 
     def start(self, n_arms: int) -> Summary:
         return self.model.empty(n_arms)
@@ -97,12 +108,12 @@ class ProbabilityBest(_Modelled):
         self.prior = checked_prior(self.model, self.prior, type(self).__name__)
 
     def constraints(self) -> Iterator[Constraint]:
-        return self.model.prior_constraints(self.prior)
+        return prior_constraints(self.model, self.prior)
 
     def update(self, memory: Summary, arm: Array, reward: Array, stream: Stream) -> Summary:
-        return self.model.record_for_posterior(memory, arm, reward, stream)
+        return record_for_posterior(self.model, memory, arm, reward, stream)
 
-    def weigh(self, memory: Summary, now: Round) -> tuple[Summary, Array]:
+    def evaluate(self, memory: Summary, now: Round) -> tuple[Summary, Array]:
         return memory, self.ranks(memory, now, None).max()
 
     def ranks(self, memory: Summary, now: Round, survivors: Array | None) -> Array:
@@ -138,13 +149,13 @@ class GLR(_Modelled):
     def update(self, memory: Summary, arm: Array, reward: Array, stream: Stream) -> Summary:
         return self.model.record(memory, arm, reward)
 
-    def weigh(self, memory: Summary, now: Round) -> tuple[Summary, Array]:
+    def evaluate(self, memory: Summary, now: Round) -> tuple[Summary, Array]:
         memory, evidence = self.model.evidence(memory)
         n, rivals = memory.pulls.sum().astype(float), max(len(evidence) - 1, 1)
         if self.threshold == "heuristic":
             beta = jnp.log1p(jnp.log(n)) - jnp.log(self.delta)
         else:
-            beta = self.model.pair_threshold(math.log(rivals) - jnp.log(self.delta), n)
+            beta = pair_threshold(self.model, math.log(rivals) - jnp.log(self.delta), n)
         return memory, evidence.min() - beta
 
     def ranks(self, memory: Summary, now: Round, survivors: Array | None) -> Array:

@@ -102,9 +102,9 @@ def of_instances(
     require_arms(arms)
     require_model(model, name)
     if not is_traced((arms, model)):
-        for need in (*model.requirements(arms.hull), *noise_requirements(model, arms)):
+        for need in (*model.assumptions.requirements(arms.hull), *noise_requirements(model, arms)):
             need.enforce()
-        model.review(arms)
+        model.assumptions.check(arms)
     found = over_laws(solve, arms, model)
     if is_traced(found):
         for need in noise_requirements(model, arms):
@@ -188,7 +188,7 @@ class Query(eqx.Module):
             low = values.min(axis=-1, where=weights > 0, initial=np.inf)
             high = values.max(axis=-1, where=weights > 0, initial=-np.inf)
             support = Support(low, high, xp.ones_like(low, bool))
-        yield from model.requirements(support)
+        yield from model.assumptions.requirements(support)
 
 
 def checked_query(name: str, samples: Any, argument: Any, model: Model, weights: Any) -> Query:

@@ -13,14 +13,15 @@ from ..arms.base import Arms
 from ..arms.precision import precise
 from ..arms.quadrature import Atoms
 from ..models.base import Model, Solution
+from ..models.evidence import costs_of
 from ..models.one_parameter import Bernoulli, OneParameter
 from ..numerics import programs
 from ..numerics.derivatives import first_order_only, with_unknown_derivative
 from ..numerics.duals import FIRST_ORDER_ONLY
 from ..numerics.elementary import is_single
+from ..numerics.empirical_best import Costs, EmpiricalBest
 from ..numerics.proportions import best_proportions
 from ..numerics.selection import pick
-from ..numerics.standing import Costs, Standing
 from ..parameters import is_valid, parameter
 from .divergences import in_tiles, of_instances, reported
 
@@ -66,7 +67,7 @@ def _solve_all(arms: Arms, model: Model) -> Solution:
     values, masses = jnp.broadcast_arrays(*model.atoms(arms))
     instances = _Instances(values, masses, arms.means)
     time, weights, converged = _solve_each(instances, model)
-    valid = is_valid(arms) & is_valid(model, model.requirements(arms.hull))
+    valid = is_valid(arms) & is_valid(model, model.assumptions.requirements(arms.hull))
     time *= jnp.where(valid, 1, jnp.nan)
     weights *= jnp.where(converged & ~jnp.isnan(time), 1, jnp.nan)[..., None]
     if not isinstance(model, OneParameter):
@@ -82,42 +83,42 @@ def _solve_each(instances: _Instances, model: Model) -> tuple[Array, Array, Arra
 
 
 def _solve(instance: _Instances, model: Model) -> tuple[Array, Array, Array]:
-    laws, standing = Atoms(instance.values, instance.weights), Standing.of(instance.means)
+    laws, best = Atoms(instance.values, instance.weights), EmpiricalBest.of(instance.means)
     if len(instance.means) == 1:
         return jnp.zeros(()), jnp.ones(1), jnp.array(True)
     held_laws, held_model = lax.stop_gradient((laws, model))
 
     def held_costs(_: Array, ratios: Array) -> tuple[Array, Costs]:
-        costs, solved = held_model.costs_of(held_laws, standing, ratios)
+        costs, solved = costs_of(held_model, held_laws, best, ratios)
         return solved, costs
 
     start = jnp.ones_like(instance.means)
-    found = best_proportions(held_costs, jnp.array(True), standing, start, jnp.array(False))
+    found = best_proportions(held_costs, jnp.array(True), best, start, jnp.array(False))
     ratios = jnp.where(found.ratios > 0, found.ratios, 1)
-    tied = jnp.any(found.ratios == 0) | jnp.any(~standing.behind & ~standing.leads)
-    standing = standing._replace(behind=standing.behind & ~tied)
+    tied = jnp.any(found.ratios == 0) | jnp.any(~best.behind & ~best.leads)
+    best = best._replace(behind=best.behind & ~tied)
     if isinstance(model, OneParameter):
-        ratios = _implicit(lambda x: model.costs_of(laws, standing, x)[0], standing, ratios)
-    costs, solved = model.costs_of(laws, standing, ratios)
+        ratios = _implicit(lambda x: costs_of(model, laws, best, x)[0], best, ratios)
+    costs, solved = costs_of(model, laws, best, ratios)
 
     # All rivals have the same evidence. This mean of it is also stationary in the ratios.
-    total = jnp.where(standing.behind, costs.total(ratios), 1)
-    prices = jnp.where(standing.behind, 1 / jnp.maximum(costs.rival / total, 1e-12) / total, 0)
+    total = jnp.where(best.behind, costs.total(ratios), 1)
+    prices = jnp.where(best.behind, 1 / jnp.maximum(costs.rival / total, 1e-12) / total, 0)
     evidence = jnp.sum(lax.stop_gradient(jnp.where(tied, 1, prices / prices.sum())) * total)
     time = jnp.where(tied, jnp.inf, ratios.sum() / evidence)
     weights = jnp.where(tied, found.weights, ratios / ratios.sum())
     return time, weights, found.converged & found.carry & solved
 
 
-def _implicit(costs_at: Callable[[Array], Costs], standing: Standing, ratios: Array) -> Array:
+def _implicit(costs_at: Callable[[Array], Costs], best: EmpiricalBest, ratios: Array) -> Array:
     """The best `ratios`, with the derivatives that their conditions imply."""
-    leads, behind = standing.leads, standing.behind
+    leads, behind = best.leads, best.behind
 
     def residuals(logs: Array) -> Array:
         """The leader's entry is the level that every rival's evidence must have."""
         ratios = jnp.exp(jnp.where(leads, 0, logs))
         costs = costs_at(ratios)
-        levels = jnp.log(jnp.where(behind, costs.total(ratios), 1)) - pick(logs, standing.leader)
+        levels = jnp.log(jnp.where(behind, costs.total(ratios), 1)) - pick(logs, best.leader)
         balance = jnp.sum(costs.leader / jnp.where(behind, costs.rival, 1)) - 1
         return jnp.where(behind, levels, jnp.where(leads & behind.any(), balance, logs))
 

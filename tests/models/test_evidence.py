@@ -7,6 +7,7 @@ import pytest
 from scipy import optimize
 
 from jaxbandits import models
+from jaxbandits.models.summaries import record_block
 from jaxbandits.numerics.tally import Sum, Tally
 from tests import plain_klinf
 from tests.models.test_own_models import Gamma
@@ -26,7 +27,7 @@ ONE_PARAMETER = [
 @jax.jit
 def _evidence(model, rewards, counts):
     def record(arm, summary):
-        return model.record_block(summary, arm, rewards[arm], counts[arm])
+        return record_block(model, summary, arm, rewards[arm], counts[arm])
 
     summary, found = model.evidence(jax.lax.fori_loop(0, 3, record, model.empty(3)))
     return found, model.unconverged(summary)
@@ -143,7 +144,7 @@ def test_moment_bound_is_exact_with_one_value_in_a_bin(samples):
 
 def test_klinf_outside_the_class_does_not_stick_at_its_last_solution():
     model, rewards = models.MomentBound(1, 1), np.array([0, -1 / 3, -4])
-    summary = model.record_block(model.empty(1), jnp.int32(0), jnp.asarray(rewards), 3)
+    summary = record_block(model, model.empty(1), jnp.int32(0), jnp.asarray(rewards), 3)
     for target in (-0.9, 0.5):
         summary, found = jax.jit(type(model).klinf)(model, summary, target)
         x = rewards[None]

@@ -8,6 +8,7 @@ from scipy import stats
 
 import jaxbandits as jb
 from jaxbandits.models import Bounded, MomentBound
+from jaxbandits.models.summaries import record_block
 from jaxbandits.numerics import backend
 from jaxbandits.numerics.streams import Stream, key_words
 from tests import plain_klinf
@@ -102,7 +103,7 @@ def test_thompson_on_coin_flips_draws_from_a_beta():
 
     @jax.jit
     def draws():
-        summary = model.record_block(model.empty(2), jnp.int32(1), jnp.array([0.0, 1, 0, 1, 0]), 5)
+        summary = record_block(model, model.empty(2), jnp.int32(1), jnp.array([0.0, 1, 0, 1, 0]), 5)
         streams = jax.vmap(lambda t: model.posterior(summary, ()).draw(Stream(key_words(0), t)))
         return 1 + streams(jnp.arange(4000))
 
@@ -134,7 +135,7 @@ def test_the_accelerator_program_gives_the_same_indices():
     model, rewards = MomentBound(7, 0.7), jnp.array([-1, 0, 0.5, 2, 99])
 
     def index():
-        summary = model.record_block(model.empty(1), jnp.int32(0), rewards, jnp.int32(4))
+        summary = record_block(model, model.empty(1), jnp.int32(0), rewards, jnp.int32(4))
         return model.upper(summary, jnp.array([0.5]))
 
     with backend.compiling_for("gpu"):

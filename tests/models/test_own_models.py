@@ -9,6 +9,8 @@ from scipy import optimize, special
 
 import jaxbandits as jb
 from jaxbandits import models
+from jaxbandits.models.priors import has_density
+from jaxbandits.models.summaries import keeps_tally, record_block
 from tests import plain_klinf
 
 
@@ -85,7 +87,7 @@ def test_a_model_with_kl_and_a_posterior_works_everywhere():
         np.testing.assert_array_equal(own, built_in)
     np.testing.assert_allclose(jb.lower_bound(arms, Gamma(2)), 0.25 / (np.log(2) - 0.5), 1e-5)
     np.testing.assert_allclose(jb.klinf([-3, -1], 1, Normal(3)), 0.5, 1e-6)
-    assert Gamma([1, 2]).posterior_has_density
+    assert has_density(Gamma([1, 2]))
     with pytest.raises(ValueError, match="no posterior"):
         jb.Thompson(Normal(1))
 
@@ -100,10 +102,42 @@ def test_a_subclass_loses_the_shortcuts_of_what_it_overrides():
             return 4 * super().kl(mean, other)
 
     model = Flipped()
-    summary = model.record_block(model.empty(1), jnp.int32(0), jnp.array([0.0, 0, 1, 0]), 3)
+    summary = record_block(model, model.empty(1), jnp.int32(0), jnp.array([0.0, 0, 1, 0]), 3)
     assert (summary.pulls, summary.total.value) == (3, 2)
-    assert not model.summary_is_tally and Steeper().summary_is_tally
+    assert not keeps_tally(model) and keeps_tally(Steeper())
     np.testing.assert_allclose(ends(Steeper(), 0.0, 2.0), [-1, 1], 1e-6)
+
+
+def test_super_inverts_the_kl_of_the_parent():
+    class Steeper(models.Gaussian):
+        def kl(self, mean, other):
+            return 4 * super().kl(mean, other)
+
+    class Capped(Steeper):
+        def kl_upper(self, mean, level):
+            return jnp.minimum(super().kl_upper(mean, level), 9)
+
+    class Solved(models.Gaussian):
+        def kl(self, mean, other):
+            return 4 * super().kl(mean, other)
+
+        def kl_upper(self, mean, level):
+            return super().kl_upper(mean, level / 4)
+
+    for model in (Capped(), Solved()):
+        np.testing.assert_allclose(ends(model, 0.0, 2.0), [-1, 1], 1e-6)
+
+
+def test_a_subclass_of_bernoulli_plays_by_its_own_kl():
+    class Flat(models.Bernoulli):
+        def kl(self, mean, other):
+            return (other - mean) ** 2 / 2
+
+    own, built_in = (
+        jb.simulate(jb.KLUCB(model), jb.Bernoulli([0.9, 0.2]), horizon=100, runs=8).pulls
+        for model in (Flat(), models.Gaussian(1))
+    )
+    np.testing.assert_allclose(own.mean(0), built_in.mean(0), atol=0.5)
 
 
 def test_lower_ends_from_bins():
@@ -111,7 +145,7 @@ def test_lower_ends_from_bins():
 
     @jax.jit
     def lower(model):
-        summary = model.record_block(model.empty(1), jnp.int32(0), jnp.asarray(rewards), 4)
+        summary = record_block(model, model.empty(1), jnp.int32(0), jnp.asarray(rewards), 4)
         return model.lower(model.upper(summary, level)[0], level)
 
     bounded = 3 - 4 * plain_klinf.bounded_upper(weights, (3 - rewards[None]) / 4, level)
@@ -122,7 +156,8 @@ def test_lower_ends_from_bins():
 
 def test_what_each_model_assumes():
     kinds = [models.Bernoulli(), models.Bounded(), models.Bounded(0, 2), models.Gaussian()]
-    assert [model.assumes_unit_range for model in kinds] == [True, True, False, False]
-    assert [model.assumes_only_a_range for model in kinds] == [True, True, True, False]
+    assert [model.assumptions.unit_range for model in kinds] == [True, True, False, False]
+    assert [model.assumptions.parametric for model in kinds] == [False, False, False, True]
+    assert not jax.jit(lambda model: model.assumptions.unit_range)(models.Bounded())
     lows = [[domain.low for domain in model.prior_domains()] for model in kinds]
     assert lows == [[0, 0], [], [], [-np.inf, 0]]

@@ -8,6 +8,7 @@ from scipy import special, stats
 
 import jaxbandits as jb
 from jaxbandits import models
+from jaxbandits.models.priors import has_density
 from jaxbandits.numerics.streams import Stream, key_words
 from jaxbandits.numerics.tally import Sum, Tally
 from tests.support import assert_within_error, reference
@@ -130,7 +131,7 @@ def test_log_density_and_its_slopes(model, law, draw):
     values = np.array(jax.tree.leaves(inputs), float)
     np.testing.assert_allclose(value, law(*values), atol=1e-5)
     np.testing.assert_allclose(jax.tree.leaves(found), slopes(law, values), rtol=1e-4, atol=1e-6)
-    assert model.posterior_has_density
+    assert has_density(model)
 
 
 def test_draws_are_largest_as_often_as_probability_best_says():
@@ -142,14 +143,35 @@ def test_draws_are_largest_as_often_as_probability_best_says():
 
 
 def test_a_posterior_that_only_draws_says_so():
+    class Negated(models.BetaPosterior):
+        def draw(self, stream):
+            return -super().draw(stream)
+
     class Worst(models.Bernoulli):
-        def posterior_draws(self, summary, prior, stream):
-            return -super().posterior_draws(summary, prior, stream)
+        def posterior(self, summary, prior):
+            beta = super().posterior(summary, prior)
+            return Negated(beta.a, beta.b)
 
     for model in (models.Bounded(0, [1, 2]), Worst(), models.MomentBound(1, 1)):
-        assert not model.posterior_has_density
+        assert not has_density(model)
     with pytest.raises(NotImplementedError, match=r"models\.Bounded has no probability_best"):
         models.Bounded().posterior(models.Bounded().empty(2), ()).probability_best()
     summary, stream = tally([90, 90], [80, 10]), Stream(key_words(0), 0)
     assert Worst().posterior(summary, (1.0, 1.0)).draw(stream).argmax() == 1
     assert jb.Thompson(Worst()).prior == (1, 1)
+    with pytest.raises(NotImplementedError, match=r"Negated .* no probability_best"):
+        Negated(jnp.ones(2), jnp.ones(2)).probability_best()
+    with pytest.raises(NotImplementedError, match=r"Negated .* no log_density"):
+        Negated(jnp.ones(2), jnp.ones(2)).log_density(jnp.zeros(2))
+
+
+def test_a_posterior_with_its_own_draw_may_build_on_its_parent_s_density():
+    class Shifted(models.NormalPosterior):
+        def draw(self, stream):
+            return super().draw(stream) + 1
+
+        def log_density(self, draws):
+            return super().log_density(draws - 1)
+
+    found = Shifted(jnp.zeros(1), jnp.ones(1), jnp.ones(())).log_density(jnp.ones(1))
+    np.testing.assert_allclose(found, stats.norm.logpdf(0), 1e-6)

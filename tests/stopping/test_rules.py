@@ -302,7 +302,7 @@ def test_a_modelled_rule_refuses_an_override_that_it_would_not_use():
         def statistic(self, stats):
             return stats.t
 
-    with pytest.raises(TypeError, match="override weigh"):
+    with pytest.raises(TypeError, match="override evaluate"):
         Mine()
 
 

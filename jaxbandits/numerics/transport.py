@@ -1,4 +1,4 @@
-"""The cheapest mean at which two samples could meet, for the classes of `duals`.
+"""The least transportation cost of giving two samples one mean u, for the classes of `duals`.
 
 The cost KL_inf⁻(leader, u) + ratio × KL_inf(rival, u) is convex in u, and the duals' multipliers
 give its slope. A place from 0 to 1 names each u, from the weightier sample's mean to the other's.
@@ -20,7 +20,7 @@ _STEPS = 200
 Move = tuple[Sample, Array, Array]  # a sample, its target, and the length of their unit
 
 
-class Meeting(NamedTuple):
+class Transport(NamedTuple):
     place: Array
     leader: Minimum  # each one's KL_inf there
     rival: Minimum
@@ -28,7 +28,7 @@ class Meeting(NamedTuple):
 
 
 class _Search(NamedTuple):
-    found: Meeting
+    found: Transport
     slope: Array
     bracket: Pair
     trial: Array
@@ -90,7 +90,9 @@ class _Path(NamedTuple):
         return [move(self.leader, -self.sign), move(self.rival, self.sign)]
 
 
-def meet(leader: Sample, rival: Sample, ratio: Array, solver: Solver, skip: Array) -> Meeting:
+def least_cost(
+    leader: Sample, rival: Sample, ratio: Array, solver: Solver, skip: Array
+) -> Transport:
     """Secant steps on the slope, with bisection whenever they stray or stall."""
     path, eps = _Path.between(leader, rival, ratio), float(jnp.finfo(ratio.dtype).eps)
     length = path.sign * (path.ends[1] - path.ends[0])
@@ -130,7 +132,7 @@ def meet(leader: Sample, rival: Sample, ratio: Array, solver: Solver, skip: Arra
         cost = down.value + ratio * up.value
         close = (jnp.abs(slope) * (high - low) <= eps**0.5 / 8 * cost) & jnp.isfinite(cost)
         finest = eps * jnp.maximum(high, jnp.abs(path.mean_at(place)) / length / 2)
-        found = Meeting(place, down, up, close | (high - low <= finest))
+        found = Transport(place, down, up, close | (high - low <= finest))
         strides = search.strides[1], jnp.abs(trial - place)
         return _Search(found, slope, (low, high), trial, strides, search.taken + 1)
 
@@ -140,7 +142,7 @@ def meet(leader: Sample, rival: Sample, ratio: Array, solver: Solver, skip: Arra
 
     zero, pooled = jnp.zeros_like(ratio), jnp.minimum(ratio, 1) / (1 + ratio)
     unsolved = Minimum(duals.cold(), zero, jnp.array(True))
-    blank = Meeting(pooled, unsolved, unsolved, skip | (length <= 0))
+    blank = Transport(pooled, unsolved, unsolved, skip | (length <= 0))
     first = _Search(blank, zero, (zero, zero + 1), pooled, (zero + 2, zero + 2), jnp.int32(0))
     found = lax.while_loop(going, attempt, first).found
     return found._replace(
@@ -148,12 +150,12 @@ def meet(leader: Sample, rival: Sample, ratio: Array, solver: Solver, skip: Arra
     )
 
 
-def differentiable_meet(
+def differentiable_least_cost(
     leader: Sample, rival: Sample, ratio: Array, solver: Solver, skip: Array
-) -> Meeting:
+) -> Transport:
     """The place is held, which leaves the derivative of the whole cost right."""
     held = lax.stop_gradient((leader, rival, ratio))
-    found = meet(*held, solver, skip)
+    found = least_cost(*held, solver, skip)
     down, up = _Path.between(leader, rival, ratio).moves(found.place)
     return found._replace(
         leader=duals.moving_klinf(*down[:2], found.leader),

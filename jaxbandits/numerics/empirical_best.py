@@ -8,15 +8,15 @@ from jax import Array
 from .selection import first_largest, one_hot
 
 
-class Standing(NamedTuple):
+class EmpiricalBest(NamedTuple):
     leader: Array  # the first of the largest means
     behind: Array  # [K]: the arms that have a smaller one
 
     @staticmethod
-    def of(mean: Array, known: Array | bool = True) -> "Standing":
+    def of(mean: Array, known: Array | bool = True) -> "EmpiricalBest":
         """Among the arms whose mean is `known`."""
         mean = jnp.where(known, mean, -jnp.inf)
-        return Standing(first_largest(mean), known & (mean < mean.max()))
+        return EmpiricalBest(first_largest(mean), known & (mean < mean.max()))
 
     @property
     def leads(self) -> Array:
