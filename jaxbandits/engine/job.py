@@ -130,7 +130,7 @@ class Job:
         with self.precision() if self.is_widened else contextlib.nullcontext():
             policy.review(arms)
             if rule is not None:
-                rule.review(arms)
+                rule.assumptions.check(arms)
 
     @functools.cached_property
     def is_float64(self) -> bool:
@@ -308,7 +308,7 @@ def _require_rule(rule: Rule, policy: Policy, arms: Arms, method: str) -> None:
     if not is_traced((rule, arms)):
         check(rule)
         noise = noise_requirements(getattr(rule, "model", None), arms)
-        for need in (*rule.requirements(_hull_on_host(arms)), *noise):
+        for need in (*rule.assumptions.requirements(_hull_on_host(arms)), *noise):
             need.enforce()
 
 

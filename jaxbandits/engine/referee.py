@@ -91,7 +91,7 @@ class Referee(eqx.Module):
         """At the end of round t."""
         if self.rule.bar_name is None:
             return watch
-        memory, statistic = self.rule.weigh(watch.memory, watch.round(t))
+        memory, statistic = self.rule.evaluate(watch.memory, watch.round(t))
         if jnp.shape(statistic):
             name, shape = type(self.rule).__name__, jnp.shape(statistic)
             raise ValueError(f"{name}.statistic must return one number, not shape {shape}")

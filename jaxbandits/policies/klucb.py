@@ -9,6 +9,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from ..models.base import Summary
+from ..models.ranks import upper_rank, upper_saturates
+from ..models.summaries import record_block
 from ..numerics.estimates import numpy_for
 from ..numerics.selection import pick
 from ..parameters import NON_NEGATIVE, Parameter, added_parameter, stands_for
@@ -91,13 +93,13 @@ class KLUCB(Ranking, Modelled):
     @stands_for("scores")
     def _ranks(self, memory: Summary, now: Round) -> tuple[Summary, Array]:
         threshold = self._threshold_at(memory.size, now.t, now.horizon)
-        memory, rank = self.model.upper_rank(memory, threshold)
+        memory, rank = upper_rank(self.model, memory, threshold)
         return memory, unpulled_first(memory.pulls, rank)
 
     def finest_gaps(self, means: Any, horizon: int) -> Any:
         xp = numpy_for((self, means))
         threshold = xp.asarray(self._scale, float)[..., None] * xp.log(float(horizon))
-        saturates = self.model.upper_saturates(means, xp.exp(xp.minimum(threshold, 80)))
+        saturates = upper_saturates(self.model, means, xp.exp(xp.minimum(threshold, 80)))
         return xp.where(saturates, xp.inf, super().finest_gaps(means, horizon))
 
     def index_interval(self, memory: Summary, now: Round) -> Interval:
@@ -109,7 +111,7 @@ class KLUCB(Ranking, Modelled):
         if not self.memory_is_tally:
             return super().fluid_index(stats)
         threshold = self._threshold_at(stats.pulls, stats.t, stats.horizon)
-        return self.model.upper_rank(stats, threshold)[1]
+        return upper_rank(self.model, stats, threshold)[1]
 
     @stands_for(*RANKING, "level")
     def leap_rule(self, coins: Coins, now: Round, last: Leap) -> Leap:
@@ -138,4 +140,4 @@ class KLUCB(Ranking, Modelled):
         return self.commits
 
     def update_block(self, memory: Summary, arm: Array, rewards: Array, count: Array) -> Summary:
-        return self.model.record_block(memory, arm, rewards, count)
+        return record_block(self.model, memory, arm, rewards, count)

@@ -8,6 +8,7 @@ from jax import Array
 from .. import models
 from ..arms.base import Arms, Support
 from ..models.base import Model, Summary, require_model
+from ..models.summaries import keeps_tally
 from ..numerics.streams import Stream
 from ..parameters import Constraint, stands_for
 from .base import PLAYING, State
@@ -32,20 +33,20 @@ class Modelled(Chooser):
         return self.model.unconverged(state.memory)
 
     def requirements(self, support: Support) -> Iterator[Constraint]:
-        return self.model.requirements(support)
+        return self.model.assumptions.requirements(support)
 
     def review(self, arms: Arms) -> None:
-        self.model.review(arms)
+        self.model.assumptions.check(arms)
 
     @property
     def assumes_unit_range(self) -> bool:
-        return self.model.assumes_unit_range
+        return self.model.assumptions.unit_range
 
     @property
     def assumes_only_a_range(self) -> bool:
-        return self.model.assumes_only_a_range
+        return not self.model.assumptions.parametric
 
     @property
     @stands_for(*PLAYING, "start", "update")
     def memory_is_tally(self) -> bool:
-        return self.model.summary_is_tally
+        return keeps_tally(self.model)

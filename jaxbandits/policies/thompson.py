@@ -8,26 +8,24 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from .. import models
-from ..models.base import Model, Summary
+from ..models.base import Summary
+from ..models.priors import (
+    checked_prior,
+    has_density,
+    prior_constraints,
+    record_for_posterior,
+    tosses_rewards,
+)
+from ..models.summaries import keeps_tally
 from ..numerics.selection import chance_of_largest
 from ..numerics.streams import Stream
-from ..parameters import Constraint, Domain, Group, Parameter, Spec, as_floats, by_path, stands_for
+from ..parameters import Constraint, Domain, Parameter, Spec, by_path, stands_for
 from .base import CHOOSING, LEARNING, Round
 from .choices import Choice, LargestDraw
 from .coins import Coins
 from .modelled import Modelled
 
 _TABLE_NODES = 128
-
-
-def checked_prior(model: Model, prior: Parameter, owner: str) -> Group:
-    default = model.default_prior()
-    prior = default if prior is None else prior
-    if not (isinstance(prior, tuple | list) or jnp.ndim(prior)) or len(prior) != len(default):
-        wanted = f"{len(default)} numbers" if default else "None under this model"
-        raise ValueError(f"{owner}: prior must be {wanted}, not {prior!r}")
-    with jax.ensure_compile_time_eval():
-        return Group(as_floats(value, f"{owner}: prior") for value in prior)
 
 
 class Thompson(Modelled):
@@ -46,10 +44,10 @@ class Thompson(Modelled):
         self.prior = checked_prior(self.model, self.prior, "Thompson")
 
     def constraints(self) -> Iterator[Constraint]:
-        return self.model.prior_constraints(self.prior)
+        return prior_constraints(self.model, self.prior)
 
     def update(self, memory: Summary, arm: Array, reward: Array, stream: Stream) -> Summary:
-        return self.model.record_for_posterior(memory, arm, reward, stream)
+        return record_for_posterior(self.model, memory, arm, reward, stream)
 
     def next_choice(self, memory: Summary, now: Round) -> tuple[Summary, Choice]:
         return memory, LargestDraw(self.model.posterior(memory, self.prior), len(memory.pulls))
@@ -59,15 +57,12 @@ class Thompson(Modelled):
 
     @stands_for(*CHOOSING)
     def scored_paths(self) -> set[str]:
-        return set(by_path(self)) if self.model.posterior_has_density else set()
+        return set(by_path(self)) if has_density(self.model) else set()
 
     @stands_for(*LEARNING)
     def memory_of(self, coins: Coins) -> Summary | None:
-        recording = type(self.model).record_for_posterior
-        tosses = recording is models.Bernoulli.record_for_posterior
-        if not (
-            self.model.summary_is_tally and (tosses or recording is Model.record_for_posterior)
-        ):
+        tosses = tosses_rewards(self.model)
+        if not keeps_tally(self.model):
             return None
         whole = (coins.loss % 1 == 0) & (coins.win % 1 == 0)  # other rewards are tossed for
         return coins._replace(wins=jnp.where(whole | (not tosses), coins.wins, jnp.nan)).tally

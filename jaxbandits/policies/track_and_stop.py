@@ -6,9 +6,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from ..models.base import Summary
+from ..models.evidence import costs
+from ..numerics.empirical_best import Costs, EmpiricalBest
 from ..numerics.proportions import best_proportions
 from ..numerics.selection import pick
-from ..numerics.standing import Costs, Standing
 from ..numerics.streams import Stream
 from .base import Round, State
 from .choices import Largest
@@ -38,14 +39,14 @@ class TrackAndStop(Modelled):
         return self.model.unconverged(state.memory.summary) + state.memory.failures
 
     def next_choice(self, memory: Tracking, now: Round) -> tuple[Tracking, Largest]:
-        summary, standing = memory.summary, Standing.of(memory.summary.mean)
+        summary, standing = memory.summary, EmpiricalBest.of(memory.summary.mean)
         pulls = summary.pulls.astype(float)
         n, best = pulls.sum(), ~standing.behind
         forced = pulls.min() < jnp.maximum(jnp.sqrt(n) - len(pulls) / 2, 1)
         tied = jnp.any(best & ~standing.leads)
 
         def costs_at(summary: Summary, ratios: Array) -> tuple[Summary, Costs]:
-            return self.model.costs(summary, standing, ratios)
+            return costs(self.model, summary, standing, ratios)
 
         # The pulls have tracked the earlier weights, so the search starts from them.
         start = summary.size / pick(summary.size, standing.leader)
