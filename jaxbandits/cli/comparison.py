@@ -136,7 +136,7 @@ def applicable_bound(
     model: models.Model = models.Bernoulli()
     if not all(group.arms.are_coins for group in groups):
         low, high = reward_range(groups)
-        if not (0 < high - low < math.inf and all(p.assumes_only_a_range for p in policies)):
+        if not (0 < high - low < math.inf and not any(p.assumptions.parametric for p in policies)):
             return None
         model = models.Bounded(*((0, 1) if low >= 0 and high <= 1 else (low, high)))
     constants = []

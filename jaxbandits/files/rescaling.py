@@ -32,7 +32,7 @@ def _ends(arms: Arms) -> tuple[float, float]:
 
 def fitted(policy: Policy, low: float, high: float) -> Policy:
     """`policy`, in `Rescaled` if it assumes [0, 1] and the rewards go outside, but not for ever."""
-    if (low >= 0 and high <= 1) or not np.isfinite(high - low) or not policy.assumes_unit_range:
+    if (low >= 0 and high <= 1) or not np.isfinite(high - low) or not policy.assumptions.unit_range:
         return policy
     if low == high:  # every reward is the same, so any range that holds it serves
         low, high = min(low, 0), max(high, 0)

@@ -10,7 +10,7 @@ from ..models.base import Summary
 from ..models.evidence import costs
 from ..numerics.proportions import best_proportions
 from ..numerics.selection import pick
-from ..numerics.standing import Costs, Standing
+from ..numerics.empirical_best import Costs, EmpiricalBest
 from ..numerics.streams import Stream
 from .base import Round, State
 from .modelled import Modelled
@@ -39,18 +39,18 @@ class TrackAndStop(Modelled):
         return self.model.unconverged(state.memory.summary) + state.memory.failures
 
     def choice(self, memory: Tracking, now: Round) -> tuple[Tracking, Argmax]:
-        summary, standing = memory.summary, Standing.of(memory.summary.mean)
+        summary, leaders = memory.summary, EmpiricalBest.of(memory.summary.mean)
         pulls = summary.pulls.astype(float)
-        n, best = pulls.sum(), ~standing.behind
+        n, best = pulls.sum(), ~leaders.behind
         forced = pulls.min() < jnp.maximum(jnp.sqrt(n) - len(pulls) / 2, 1)
-        tied = jnp.any(best & ~standing.leads)
+        tied = jnp.any(best & ~leaders.leads)
 
         def costs_at(summary: Summary, ratios: Array) -> tuple[Summary, Costs]:
-            return costs(self.model, summary, standing, ratios)
+            return costs(self.model, summary, leaders, ratios)
 
         # The pulls have tracked the earlier weights, so the search starts from them.
-        start = summary.size / pick(summary.size, standing.leader)
-        found = best_proportions(costs_at, summary, standing, start, forced | tied)
+        start = summary.size / pick(summary.size, leaders.leader)
+        found = best_proportions(costs_at, summary, leaders, start, forced | tied)
         scores = jnp.where(tied, best.astype(float), n * found.weights - pulls)
         failures = memory.failures + (~found.converged).astype(jnp.int32)
         return Tracking(found.carry, failures), Argmax(jnp.where(forced, -pulls, scores))
