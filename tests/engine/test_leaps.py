@@ -9,7 +9,8 @@ from jaxbandits import models
 from jaxbandits.numerics import counts
 from jaxbandits.numerics.streams import Stream, key_words
 from jaxbandits.policies.base import Round
-from jaxbandits.policies.coins import Coins, Leap
+from jaxbandits.leaps.rules import Leap, next_leap
+from jaxbandits.policies.counts import BernoulliCounts
 from tests.support import assert_within_error, reference
 
 DRAWS = 200_000
@@ -128,8 +129,8 @@ def test_a_leap_finds_the_leader_among_indices_that_round_to_one():
     @jax.jit
     def leader(wins, position):
         now = Round(jnp.int64(20), jnp.int64(100), Stream(key_words(0), position))
-        coins = Coins(jnp.array([10, 10]), wins)
-        return jb.KLUCB(scale=100).leap_rule(coins, now, Leap(wins > 0, jnp.int64(1))).arm
+        counts = BernoulliCounts(jnp.array([10, 10]), wins)
+        return next_leap(jb.KLUCB(scale=100), counts, now, Leap(wins > 0, jnp.int64(1))).arm
 
     with jax.enable_x64():
         assert {int(leader(np.array([5.0, 9.0]), n)) for n in range(20)} == {1}

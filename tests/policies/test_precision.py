@@ -11,7 +11,7 @@ from jaxbandits import models
 from jaxbandits.files.names import Names
 from jaxbandits.numerics import ranks
 from jaxbandits.numerics.tally import Sum, Tally
-from jaxbandits.policies.base import Round
+from jaxbandits.policies.base import NO_DRAWS, Round
 from jaxbandits.policies.precision import needs_float64
 from tests.support import assert_within_error
 
@@ -102,12 +102,12 @@ def test_single_losses_count_after_a_billion_pulls():
     pulls, losses = np.array([2**30 + 1, 2**30 + 3, 2**29 + 5]), np.array([2, 1, 3])
     wins = np.float32(pulls - losses)
     tally = Tally(jnp.int32(pulls), Sum(jnp.array(wins), jnp.float32(pulls - losses - wins)))
-    now = Round(jnp.int32(2**31 - 2), jnp.int32(2**31 - 1), jb.policies.chooser.NO_DRAWS)
+    now = Round(jnp.int32(2**31 - 2), jnp.int32(2**31 - 1), NO_DRAWS)
     assert tally.mean.tolist() == [1, 1, 1]
     assert models.Bernoulli().posterior(tally, (0, 0)).b.tolist() == [2, 1, 3]
-    assert jb.KLUCB().next_choice(tally, now)[1].probabilities.tolist() == [0, 1, 0]
+    assert jb.KLUCB().choice(tally, now)[1].probabilities.tolist() == [0, 1, 0]
     expected = -np.log(stats.beta.ppf(2.0**-31, 1 + losses, 1 + pulls - losses))
-    np.testing.assert_allclose(jb.BayesUCB().next_choice(tally, now)[1].scores, expected, 1e-4)
+    np.testing.assert_allclose(jb.BayesUCB().choice(tally, now)[1].scores, expected, 1e-4)
 
 
 def test_a_finer_rank_never_passes_by_a_users_method():
@@ -128,9 +128,9 @@ def test_a_finer_rank_never_passes_by_a_users_method():
             return -super().index(stats)
 
     tally = Tally(jnp.array([10, 10]), Sum(jnp.array([9.0, 1]), jnp.zeros(2)))
-    now = Round(jnp.int32(20), jnp.int32(99), jb.policies.chooser.NO_DRAWS)
+    now = Round(jnp.int32(20), jnp.int32(99), NO_DRAWS)
     for policy in (jb.KLUCB(Upper()), jb.KLUCB(Inverse()), Scores(), Index()):
-        scores = jax.jit(lambda policy: policy.next_choice(tally, now)[1].scores)(policy)
+        scores = jax.jit(lambda policy: policy.choice(tally, now)[1].scores)(policy)
         assert -1 < scores[0] < scores[1] < 0
 
 

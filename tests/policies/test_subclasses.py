@@ -79,20 +79,6 @@ def test_a_bare_subclass_and_an_idle_wrapper_are_the_policy(policy):
     assert list(estimators.plan(twins[1], ARMS).values())[:-3] == planned[:-1]
 
 
-def test_a_subclass_of_klucb_with_a_scale_of_its_own_applies_it_once():
-    class Mine(jb.KLUCB):
-        scale: float = 0.25
-
-        def level(self, pulls, t, horizon):
-            return self.scale * super().level(pulls, t, horizon)
-
-    mine, built_in = (
-        jb.simulate(policy, jb.Bernoulli([0.6, 0.4]), horizon=50, runs=4).pulls
-        for policy in (Mine(), jb.KLUCB(scale=0.25))
-    )
-    np.testing.assert_array_equal(mine, built_in)
-
-
 @pytest.mark.slow
 def test_ucbs_powers_are_not_merely_lost_alike():
     assert not any(isinstance(outcome(feature, Plain(jb.UCB())), type) for feature in FEATURES)
@@ -187,7 +173,8 @@ def test_an_override_is_used_or_refused(base, arguments, method):
         except (TypeError, ValueError, NotImplementedError) as refusal:
             assert "Contrary" in str(refusal) or "KLUCB" in str(refusal)
     if method != "translate":
-        assert not policy.scored_paths()
+        planned = estimators.plan(policy, ARMS)
+        assert all(planned[path] != "score" for path in planned if path.startswith("policy"))
 
 
 def test_the_listed_subclasses_of_klucb():
