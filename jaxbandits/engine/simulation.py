@@ -163,7 +163,10 @@ def _valid_cells(job: Job) -> jax.Array:
     policy, arms, rule = job.policy, job.arms, job.rule
 
     def holds(policy: Policy, arms: Arms, rule: Rule | None) -> jax.Array:
-        needs = [*policy.assumptions.requirements(arms.hull), *(rule.assumptions.requirements(arms.hull) if rule else ())]
+        needs = [
+            *policy.assumptions.requirements(arms.hull),
+            *(rule.assumptions.requirements(arms.hull) if rule else ()),
+        ]
         return is_valid((policy, arms, rule), needs)
 
     valid = map_cells(holds, policy, arms, rule)

@@ -12,7 +12,6 @@ from .run import Way
 from .steps import Rounds, Stretches, takes_blocks
 
 
-
 def stepping(
     policy: Policy, arms: Arms, horizon: int, feedback: Feedback | None, each_round: bool
 ) -> Way:

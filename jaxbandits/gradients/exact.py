@@ -151,7 +151,11 @@ def _smoothed(inputs: tuple[Array, Policy, Arms], *, regret: Any, width: float) 
 @_smoothed.def_jvp
 def _smoothed_slope(primals: Any, tangents: Any, *, regret: Any, width: float) -> Any:
     ((exact, policy, arms),), ((change, moves, _),) = primals, tangents
-    leaves, specs, scored = by_path(policy), specs_by_path(policy), scored_paths(policy, arms.n_arms)
+    leaves, specs, scored = (
+        by_path(policy),
+        specs_by_path(policy),
+        scored_paths(policy, arms.n_arms),
+    )
     moves = {path: move for path, move in by_path(moves).items() if path not in scored}
     stepwise = [leaf for path, leaf in leaves.items() if path not in scored]
     once = one_unless_differentiated((policy, arms) if moves else stepwise, _FIRST_ORDER_ONLY)

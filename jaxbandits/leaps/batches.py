@@ -10,15 +10,15 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from ..engine.feedback import Refreshes
+from ..engine.run import Run, Setting, Way
 from ..numerics.counts import binomial, hypergeometric
 from ..numerics.streams import Stream, Words, word
 from ..numerics.tally import Sum
 from ..parameters import parameter
 from ..policies.counts import BernoulliCounts
-from ..engine.feedback import Refreshes
 from .instant import showing, stream_at
 from .rules import batch_probabilities
-from ..engine.run import Run, Setting, Way
 
 
 class _Batched(NamedTuple):
@@ -54,7 +54,10 @@ class Batches(Way):
     def _law(self, policy: Any, pulls: Array, wins: Array, horizon: Array) -> tuple[Array, Array]:
         counts, floats = (jnp.int32, jnp.float32) if self.single else (jnp.int64, jnp.float64)
         policy = jax.tree.map(lambda x: x.astype(floats) if eqx.is_inexact_array(x) else x, policy)
-        seen, horizon = BernoulliCounts(pulls.astype(counts), wins.astype(floats)), horizon.astype(counts)
+        seen, horizon = (
+            BernoulliCounts(pulls.astype(counts), wins.astype(floats)),
+            horizon.astype(counts),
+        )
         with jax.enable_x64(not self.single):
             chances, turns = batch_probabilities(policy, seen, horizon)
         return chances.astype(float), jnp.asarray(turns).astype(int)

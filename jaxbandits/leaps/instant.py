@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
+from ..engine.run import Run, Setting, Way
 from ..numerics.counts import binomial, hypergeometric, one_trial
 from ..numerics.selection import only_at, pick
 from ..numerics.shortcuts import in_any_lane
@@ -14,7 +15,6 @@ from ..parameters import parameter
 from ..policies.base import Round
 from ..policies.counts import BernoulliCounts
 from .rules import FULL_STRIDE, Leap, next_leap
-from ..engine.run import Run, Setting, Way
 
 
 class _Leapt(NamedTuple):
@@ -48,7 +48,9 @@ class Leaps(Way):
     def advance(self, setting: Setting, run: Run, t: Array) -> Run:
         horizon, leaps, pulls, wins, last, *_ = run.state
         (choice, outcomes), t = Stream(run.key, leaps).split(), pulls.sum()
-        leap = next_leap(setting.policy, BernoulliCounts(pulls, wins), Round(t, horizon, choice), last)
+        leap = next_leap(
+            setting.policy, BernoulliCounts(pulls, wins), Round(t, horizon, choice), last
+        )
         rounds = jnp.minimum(leap.rounds, horizon - t)
         if leap.arm is None:
             new = leap.pulls(rounds)

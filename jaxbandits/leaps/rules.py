@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from ..models.summaries import keeps_tally
+from ..numerics.programs import depends
 from ..numerics.selection import argmax, first_largest, one_hot, only_at, pick
 from ..parameters import plays_as
 from ..policies.allocation import Allocation
@@ -17,7 +18,6 @@ from ..policies.explore_first import ExploreThenCommit, RoundRobin
 from ..policies.klucb import KLUCB
 from ..policies.ucb import UCB
 from ..policies.unwrapping import unwrapped
-from ..numerics.programs import depends
 
 FULL_STRIDE = 0.95
 

@@ -114,7 +114,9 @@ class Series(Cells):
                 "give the number that jaxbandits.lower_bound(arms, model) finds"
             )
         means, gaps = self.of(self.results["arm_mean"]), self.gaps
-        for need in bound.assumptions.requirements(Support(np.nanmin(means), np.nanmax(means), np.False_)):
+        for need in bound.assumptions.requirements(
+            Support(np.nanmin(means), np.nanmax(means), np.False_)
+        ):
             need.enforce()
         divergence = as_float64(
             lambda model: model.kl(jnp.asarray(means), jnp.asarray(self.best)), bound

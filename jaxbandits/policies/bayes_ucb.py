@@ -34,7 +34,9 @@ class BayesUCB(IndexPolicy):
     def _ranks(self, memory: Tally, now: Round) -> tuple[Tally, Array]:
         if overrides(self, BayesUCB, "scores", "index"):
             return self.scores(memory, now)
-        return memory, unpulled_first(memory.pulls, quantile_rank(Stats.of(memory, now), memory.losses))
+        return memory, unpulled_first(
+            memory.pulls, quantile_rank(Stats.of(memory, now), memory.losses)
+        )
 
     @property
     def assumptions(self) -> Assumptions:

@@ -67,7 +67,9 @@ class Phased(Learner):
 
             active = lax.fori_loop(kept, active.sum(dtype=jnp.int32), drop, active)
             phase = self.next_phase(tally, kept, now.horizon)
-            return Tournament(phase._replace(kept=jnp.where(kept > 1, phase.kept, 0)), active, tie_key)
+            return Tournament(
+                phase._replace(kept=jnp.where(kept > 1, phase.kept, 0)), active, tie_key
+            )
 
         memory = lax.while_loop(is_over, move_on, memory)  # a phase may need no more pulls
         return memory, Certain(first_largest(-pulls(memory)), len(memory.active))

@@ -64,6 +64,8 @@ def _finest_gaps(policy: Policy, means: Any, horizon: int) -> Any:
         return xp.where(saturates, xp.inf, finest)
     if isinstance(policy, Wrapper) and (units := units_of(policy)):
         zero, step = (xp.asarray(x, float)[..., None] for x in units)
-        inner = step * _finest_gaps(policy.policy, (means - zero) / xp.where(step, step, 1), horizon)
+        inner = step * _finest_gaps(
+            policy.policy, (means - zero) / xp.where(step, step, 1), horizon
+        )
         return xp.where(step > 1e-5 * abs(zero), xp.maximum(finest, inner), xp.inf)
     return finest

@@ -8,9 +8,9 @@ from jax import Array
 from ..choices import Argmax
 from ..models.base import Summary
 from ..models.evidence import costs
+from ..numerics.empirical_best import Costs, EmpiricalBest
 from ..numerics.proportions import best_proportions
 from ..numerics.selection import pick
-from ..numerics.empirical_best import Costs, EmpiricalBest
 from ..numerics.streams import Stream
 from .base import Round, State
 from .modelled import Modelled

@@ -39,7 +39,9 @@ class Wrapper(Learner):
         if not isinstance(self.policy, Policy):
             raise TypeError(f"{name}: policy must be a policy such as UCB(), not {self.policy!r}")
         changed = [x for x in ("record", "choose", *LEARNING) if overrides(self, Wrapper, x)]
-        if "choice" in changed and (self.policy.assumptions.schedule or not has_choice(self.policy)):
+        if "choice" in changed and (
+            self.policy.assumptions.schedule or not has_choice(self.policy)
+        ):
             raise TypeError(
                 f"{name} needs a policy whose probabilities follow from its data, and {inner} "
                 "follows a plan of its own, or does not give its choice"

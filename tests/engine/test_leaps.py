@@ -6,10 +6,10 @@ from scipy import stats
 
 import jaxbandits as jb
 from jaxbandits import models
+from jaxbandits.leaps.rules import Leap, next_leap
 from jaxbandits.numerics import counts
 from jaxbandits.numerics.streams import Stream, key_words
 from jaxbandits.policies.base import Round
-from jaxbandits.leaps.rules import Leap, next_leap
 from jaxbandits.policies.counts import BernoulliCounts
 from tests.support import assert_within_error, reference
 
