@@ -15,7 +15,7 @@ from .expansions import expansion, scan_parts
 from .functions import FUNCTIONS
 
 KEY = np.dtype(np.uint64)  # a Threefry key is one number
-_CALLS = {"jit", "remat2", "custom_jvp_call", "custom_vjp_call", "custom_vmap_call"}
+_CALLS = {"jit", "remat2", "eval_jaxpr", "custom_jvp_call", "custom_vjp_call", "custom_vmap_call"}
 _COPIES = {"copy", "name", "stop_gradient", "optimization_barrier", "device_put", "random_clone"}
 
 

@@ -118,7 +118,7 @@ def _gathered(code: Operations, array: Array, places: Array, params: Any, index:
     source, inside = window(code, index, numbers.offset_dims, places, numbers, sizes)
     if params["mode"] != lax.GatherScatterMode.FILL_OR_DROP:
         return array.at(source)
-    fill = np.asarray(params["fill_value"]).astype(array.dtype)
+    fill = np.asarray(params["fill_value"]).astype(array.dtype).item()
     return code.select(inside, array.at(source), constant(fill, array.dtype))
 
 

@@ -89,7 +89,7 @@ def programs_for(job: Job, tiling: Tiling) -> Programs:
         return _made(job, (job.engine, tiling), lambda: settle(job, tiling))
 
     with job.precision(), backend.compiling_for(tiling.platform):
-        return _unless_xla(job, by_kernel) or _made(job, tiling, lambda: lowered(job, tiling))
+        return _by_either(job, by_kernel, lambda: _made(job, tiling, lambda: lowered(job, tiling)))
 
 
 def whole_runs(job: Job, tiling: Tiling) -> Callable[[Any, Lanes], one.Report]:
@@ -110,10 +110,13 @@ def whole_runs(job: Job, tiling: Tiling) -> Callable[[Any, Lanes], one.Report]:
             raise DoesNotFit("on an accelerator it runs only outside jit and vmap")
         return _made(job, ("whole", tiling.slots, target), on_host)
 
-    with job.precision():
-        return _unless_xla(job, by_kernel) or _made(
+    def by_xla() -> Any:
+        return _made(
             job, ("whole", tiling), lambda: jax.jit(functools.partial(tiling.mapped, play))
         )
+
+    with job.precision():
+        return _by_either(job, by_kernel, by_xla)
 
 
 def nvidia_capability(device: Any) -> Any:
@@ -180,15 +183,21 @@ def _made(job: Job, purpose: Any, make: Callable[[], Any]) -> Any:
     return found
 
 
-def _unless_xla(job: Job, by_kernel: Callable[[], Any]) -> Any:
-    """None if XLA is to play."""
+def _by_either(job: Job, by_kernel: Callable[[], Any], by_xla: Callable[[], Any]) -> Any:
+    """By the engine that the job asks for. `by_kernel` may give None, to leave it to XLA."""
     try:
-        return None if job.engine == "xla" else by_kernel()
-    except DoesNotFit as refusal:
+        found = None if job.engine == "xla" else by_kernel()
+    except Exception as error:
         if job.engine == "kernel":
             raise
-        logging.getLogger("jaxbandits").info("XLA takes over, as %s", refusal)
-        return None
+        found = by_xla()  # which raises too, if the fault lies in a user's code
+        if isinstance(error, DoesNotFit):
+            logging.getLogger("jaxbandits").info("XLA takes over, as %s", error)
+        else:
+            _warn_once(
+                f"XLA plays in place of the kernel, as it raised {type(error).__name__}: {error}"
+            )
+    return found or by_xla()
 
 
 def _launched(job: Job, tiling: Tiling) -> Programs:
@@ -210,7 +219,7 @@ def _launched_if_sound(job: Job, tiling: Tiling) -> Programs | None:
             return _launched(job, tiling)
         except DoesNotFit:
             raise
-        except Exception as error:
+        except Exception as error:  # caught here, so that the failure is remembered
             reason = f"it raised {type(error).__name__}: {error}"
     _warn_once(f"XLA plays in place of the kernel on {tiling.devices[0].device_kind}, as {reason}")
     return None

@@ -96,6 +96,7 @@ def elementary(x, y):
     with_rule.defvjp(lambda x: (jnp.sin(x), x), lambda x, g: (g * jnp.cos(x),))
     for wrapped in (
         jax.checkpoint(jnp.cos),
+        lambda x: lax.custom_root(lambda z: z - x, x, lambda _, z: z, lambda _, z: z),
         jax.custom_batching.sequential_vmap(jnp.cos),
         with_rule,
     ):
@@ -348,6 +349,7 @@ QUICK = [
     *EVERY_JAX,
     (arithmetic, "int64", 0, None, (4,)),
     (reductions, "bool", 2, None, (4,)),
+    (indexing, "int32", 2, None, (4,)),
     (moves, "float64", 0, None, (4,)),
     (moves, "bool", 90, 0, (CARD,)),
 ]
@@ -409,5 +411,5 @@ def test_every_operation_is_tested(monkeypatch):
             Kernel(function, x[0], y[0])
     if jax.__version_info__ < (0, 12, 2):
         known -= {"call_hi_primitive", "empty", "fma", "fmuladd", "log2", "one_minus_square"}
-        known -= {"polynomial", "random_poisson"}
+        known -= {"eval_jaxpr", "polynomial", "random_poisson"}
     assert not known - tested, " ".join(sorted(known - tested))

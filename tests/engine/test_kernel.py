@@ -10,7 +10,7 @@ import pytest
 
 import jaxbandits as jb
 from jaxbandits import models, stopping
-from jaxbandits.compiler import DoesNotFit
+from jaxbandits.compiler import DoesNotFit, Kernel
 from jaxbandits.engine import tiles
 from tests.engine import cards
 from tests.policies.test_conformance import ARMS, Optimist, WinStay
@@ -112,6 +112,15 @@ def test_a_callers_jit_reaches_it_with_no_callback():
 class Halved(jb.IndexPolicy):
     def index(self, stats):
         return stats.mean.astype(jnp.float16).astype(float)
+
+
+def test_auto_survives_a_failure_of_the_compiler(monkeypatch):
+    def fail(*_):
+        raise RecursionError("too deep")
+
+    monkeypatch.setattr(Kernel, "written", fail)
+    with pytest.warns(RuntimeWarning, match="XLA plays in place of the kernel.*too deep"):
+        assert jb.simulate(jb.RoundRobin(), jb.Bernoulli([0.5] * 21), horizon=21).pulls.min() == 1
 
 
 def test_what_does_not_fit_says_why_and_auto_plays_it(caplog):
