@@ -276,6 +276,7 @@ def test_programs_are_cached_and_a_blocked_cache_does_no_harm(tmp_path, usable):
     if not usable:
         cache.touch()
     arguments = ("--means", "0.9,0.6", "--policy", "RoundRobin", "--horizon", "2", "--runs", "2")
+    arguments += ("--engine", "xla")
     done = run_module("compare", *arguments, "--out", tmp_path, XDG_CACHE_HOME=str(cache))
     assert "Warning" not in done.stderr
     assert float(rows(tmp_path / "summary.csv")[0]["regret"]) == pytest.approx(0.3)
