@@ -210,10 +210,14 @@ class Job:
         )
 
     @functools.cached_property
+    def gaps(self) -> jax.Array:
+        return self.arms.gaps
+
+    @functools.cached_property
     def _surveyed(self) -> tuple[Setting, Survey]:
         referee = self.rule and Referee(self.rule, np.asarray(self.enforces), self.leaves_unread)
         prepared = self.policy.prepared_for(self.arms.n_arms, self.horizon)
-        inputs = prepared, self.arms, self.observer, referee, self.feedback, self.arms.gaps
+        inputs = prepared, self.arms, self.observer, referee, self.feedback, self.gaps
         policy, arms, observer, referee, feedback, gaps = (
             widened(inputs) if self.needs_x64 else inputs
         )

@@ -28,6 +28,9 @@ class Result(eqx.Module):
     recommended: Any = None  # an arm, whether or not the run stopped
     correct: Any = None  # whether that arm's gap is 0
     simple_regret: Any = None  # that gap
+    arm_means: Any = None  # [*batch, K]
+    # The arms' batch shape. Along the other axes of the grid, the cells meet the same rewards.
+    instance_shape: tuple[int, ...] = eqx.field(default=(), static=True)
 
     @property
     def mean(self) -> Float[Any, "*batch C"]:

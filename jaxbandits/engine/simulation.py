@@ -9,8 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..arms.base import Arms
+from ..arms.gaps import exact_means
 from ..models.one_parameter import noise_requirements
 from ..numerics import backend
+from ..numerics.estimates import numpy_for
 from ..parameters import is_traced, is_valid, map_cells
 from ..policies.base import Policy
 from ..policies.precision import is_too_fine
@@ -122,7 +124,16 @@ def perform(job: Job, progress: Progress = ignore) -> Result:
                     (*saved[:2], unconverged, trace)
                 )
     outcomes = regret, reward, final.pulls, unconverged, trace, saved.observed
-    return Result(job.save_at, *outcomes, *(verdict or ()))
+    played: Any = {"arm_means": _arm_means(job), "instance_shape": job.arms.shape[:-1]}
+    return Result(job.save_at, *outcomes, *(verdict or ()), **played)
+
+
+def _arm_means(job: Job) -> Any:
+    """For each cell, with the means that tie for the best made equal."""
+    means = exact_means(job.arms)
+    xp = numpy_for((means, job.gaps))
+    level = xp.where(xp.asarray(job.gaps) == 0, means.max(axis=-1, keepdims=True), means)
+    return xp.broadcast_to(level, (*job.shape, job.arms.n_arms))
 
 
 def require_valid_runs(job: Job, report: Report, name: str) -> None:

@@ -21,6 +21,7 @@ TITLES = {
     "arms": "Arms",
     "policies": "Policies",
     "sweeps": "Sweeps and summaries",
+    "analysis": "Sweeps and summaries",
     "gradients": "Gradients",
     "theory": "Divergences and limits",
 }
