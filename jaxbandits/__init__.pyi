@@ -2,6 +2,7 @@ from . import models as models
 from . import plots as plots
 from . import stopping as stopping
 from . import theory as theory
+from .analysis.summaries import summarize as summarize
 from .arms.base import Arms as Arms
 from .arms.base import Support as Support
 from .arms.concatenation import concatenate as concatenate
@@ -67,7 +68,6 @@ from .policies.wrapper import Rescaled as Rescaled
 from .policies.wrapper import Wrapper as Wrapper
 from .sweeps.api import load as load
 from .sweeps.api import sweep as sweep
-from .sweeps.summaries import summarize as summarize
 from .theory.confidence import confidence_sequence as confidence_sequence
 from .theory.divergences import klinf as klinf
 from .theory.divergences import klinf_solution as klinf_solution

@@ -14,7 +14,7 @@ from .table import counted, decimals_for, print_table
 
 if TYPE_CHECKING:
     from ..engine.feedback import Feedback
-    from .comparison import Average, Jobs
+    from .comparison import Average, Jobs, Ranking
     from .problem import Problem
 
 DEFAULT_POLICIES = {
@@ -120,7 +120,7 @@ def compare(
             jobs = designs.with_calibrated_rules(jobs, calibrations, rate, report)
         results = comparison.averages(jobs, report)
         nulls = comparison.averages(designs.on_null_arms(jobs) if stop else {}, report)
-    ranked = dict(sorted(results.items(), key=lambda item: item[1].mean[-1]))
+    ranked = comparison.ranking(results)
     _print_ranking(ranked)
     print_if_single(runs)
     more, bound = _report_designs(ranked, nulls, jobs, rate) if stop else {}, None
@@ -158,11 +158,11 @@ def _describe(problem: "Problem", runs: int) -> str:
     return f"Mean over {problem.instances:,} instances of {arms}, each with {counted(runs, 'run')}"
 
 
-def _print_ranking(ranked: "dict[str, Average]") -> None:
-    best, rows = next(iter(ranked.values())), []
-    for text, result in ranked.items():
-        behind = () if result is best else result.difference(best)
-        rows.append((text, [result.mean[-1], result.stderr[-1], *behind]))
+def _print_ranking(ranked: "Ranking") -> None:
+    rows = [
+        (text, [*figures["regret"], *(figures["difference"] if place else ())])
+        for place, (text, figures) in enumerate(ranked.items())
+    ]
     places = decimals_for((row[0] for _, row in rows), (row[1] for _, row in rows))
     cells = [[text, *(f"{value:.{places}f}" for value in row), "", ""][:5] for text, row in rows]
     click.echo()
@@ -171,13 +171,13 @@ def _print_ranking(ranked: "dict[str, Average]") -> None:
 
 
 def _report_designs(
-    ranked: "dict[str, Average]", nulls: "dict[str, Average]", jobs: "Jobs", rate: float | None
+    ranked: "Ranking", nulls: "dict[str, Average]", jobs: "Jobs", rate: float | None
 ) -> dict[str, Any]:
     """Print how long and how sure each policy is, and return its columns for summary.csv."""
     from ..stopping.figures import columns
     from .designs import judged, print_designs
 
-    found = {text: judged(result, nulls.get(text)) for text, result in ranked.items()}
+    found = {text: judged(figures, nulls.get(text)) for text, figures in ranked.items()}
     print_designs(list(found), list(found.values()))
     rules = {text: repr(jobs[text][0].rule) for text in ranked}
     if rate:
@@ -188,7 +188,7 @@ def _report_designs(
 
 def _files(
     results: "dict[str, Average]",
-    ranked: "dict[str, Average]",
+    ranked: "Ranking",
     more: dict[str, Any],
     bound: float | None,
     title: str,
@@ -196,15 +196,15 @@ def _files(
     from ..plots.curves import comparison_figure
     from ..plots.stopping import design_figure
 
-    summary = (
-        {"policy": text, "regret": result.mean[-1], "stderr": result.stderr[-1]}
+    summary = (  # it has the ends of the curves, so that the two files agree to the last digit
+        {"policy": text, "regret": results[text].mean[-1], "stderr": results[text].stderr[-1]}
         | more.get(text, {})
-        for text, result in ranked.items()
+        for text in ranked
     )
     curves = (
         {"policy": text, "t": t, "regret": mean, "stderr": stderr}
-        for text, result in ranked.items()
-        for t, mean, stderr in zip(result.t, result.mean, result.stderr, strict=True)
+        for text in ranked
+        for t, mean, stderr in zip(*results[text][:3], strict=True)
     )
     return {
         "summary.csv": output.csv_bytes(summary),

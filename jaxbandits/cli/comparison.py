@@ -1,4 +1,4 @@
-"""Several policies on the same luck, averaged over instances with any numbers of arms."""
+"""Several policies on the same rewards, averaged over instances with any numbers of arms."""
 
 import contextlib
 import dataclasses
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import models
+from ..analysis.averages import Sampling
 from ..arms.gaps import exact_gaps
 from ..engine.executor import Block, Task, execute
 from ..engine.job import Job
@@ -25,13 +26,16 @@ MAX_RUNS = 10**8  # of all policies and instances together; each keeps its final
 Jobs = dict[str, list[Job]]
 """For each policy, the jobs that play every instance, in the order of the groups."""
 
+Ranking = dict[str, dict[str, Estimate]]
+"""For each policy, best first, its figures by name."""
+
 
 class Average(NamedTuple):
-    """One policy's regret, averaged over runs and instances."""
+    """One policy's regret, averaged over runs and instances, and how each of its runs ended."""
 
     t: np.ndarray  # [C]
     mean: np.ndarray  # [C]
-    stderr: np.ndarray  # [C]; from the luck of the runs, with the instances held fixed
+    stderr: np.ndarray  # [C]; from the noise of the runs, with the instances held fixed
     final: np.ndarray  # [instances, runs]: the regret at the horizon
     # Likewise, with a stopping rule.
     stopped: Any = None
@@ -44,10 +48,24 @@ class Average(NamedTuple):
         """The degrees of freedom behind `stderr`, pooled over the instances."""
         return self.final.size - len(self.final)
 
-    def difference(self, other: "Average") -> Estimate:
-        """The final regret less another's, run by run."""
-        each = Estimate.over_runs(self.final - other.final, axis=-1)
-        return each.summed(weight=1 / len(self.final))
+
+def ranking(results: Mapping[str, Average]) -> Ranking:
+    """Each policy's figures, as in `summarize` over the instances and against the best."""
+    names = sorted(results, key=lambda name: results[name].mean[-1])
+    instances, runs = results[names[0]].final.shape
+
+    def stacked(field: str) -> np.ndarray:
+        return np.concatenate([getattr(results[name], field) for name in names])
+
+    has_rule = results[names[0]].stopped is not None
+    stops = [stacked(field) for field in ("stopped", "correct", "stopped_at") if has_rule]
+    policy, instance = np.divmod(np.arange(len(names) * instances), instances)
+    sampling = Sampling(np.broadcast_to(True, (len(policy), runs)), instance)
+    found = sampling.summary(policy, stacked("final"), np.zeros(len(names), int), stops)
+    return {
+        name: {figure: Estimate(mean[row], stderr[row]) for figure, (mean, stderr) in found.items()}
+        for row, name in enumerate(names)
+    }
 
 
 def plan(

@@ -13,7 +13,7 @@ from ..engine.calibration import calibrated, calibrating
 from ..engine.job import Job
 from ..engine.progress import Progress
 from ..numerics.estimates import Estimate
-from ..stopping.figures import QUANTILE, figures, mean_of
+from ..stopping.figures import QUANTILE, mean_of
 from .comparison import Average, Jobs, averages, require_few_runs
 from .table import decimals_for, print_table
 
@@ -37,7 +37,7 @@ def on_null_arms(jobs: Jobs) -> Jobs:
 
 
 def calibrations(jobs: Jobs, rate: float) -> Jobs:
-    """On other luck than any seed's, so that the rate which is then reported is a fresh one."""
+    """On other rewards than any seed's, so that the rate which is then reported is a fresh one."""
     if not (nulls := on_null_arms(jobs)):
         raise ValueError("--false-winners needs at least two arms")
     instances = sum(math.prod(job.shape) for job in next(iter(nulls.values())))
@@ -66,8 +66,9 @@ def with_calibrated_rules(jobs: Jobs, planned: Jobs, rate: float, progress: Prog
     return {name: fitted(name, null) for name, null in averages(planned, progress).items()}
 
 
-def judged(result: Average, null: Average | None) -> dict[str, Estimate]:
-    found = figures(result.stopped, result.correct, result.stopped_at)
+def judged(summary: Mapping[str, Estimate], null: Average | None) -> dict[str, Estimate]:
+    found = {name: summary[name] for name in _HEADINGS if name in summary}
+    found["rounds_p90"] = Estimate(int(found["rounds_p90"].mean), found["rounds_p90"].stderr)
     return found | {"false_winners": mean_of(null.stopped) if null else Estimate(0.0, 0.0)}
 
 

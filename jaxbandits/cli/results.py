@@ -71,10 +71,10 @@ def table(
     """
     if math and form not in ("markdown", "latex"):
         raise click.UsageError("--math goes with --format markdown or latex")
+    from ..analysis.summaries import summarize
     from ..files import markup
     from ..files.importing import import_classes
     from ..files.output import csv_bytes
-    from ..sweeps.summaries import summarize
 
     import_classes(imports)
     found = summarize(_loaded(folder, select), average, against)

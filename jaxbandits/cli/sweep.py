@@ -159,17 +159,18 @@ def _describe(plan: "Plan") -> None:
 
 
 def _print_summary(results: "xr.Dataset") -> None:
+    from ..analysis.cells import Cells, label_of
+    from ..analysis.summaries import summarize
     from ..numerics.estimates import Estimate
-    from ..sweeps.cells import Cells, label_of
-    from ..sweeps.dataset import designs, summary
-    from ..sweeps.summaries import summarize
     from .designs import print_designs
     from .notices import print_if_single
 
     count = results.sizes.get("instance", 1)
     sampled = count > 1 and Cells(results, "instance").sampled
     averaged = sampled or count > _MAX_INSTANCES
-    table = summarize(results, "instance") if averaged else summary(results)
+    whole = summarize(results, ["instance"] * averaged)
+    width = list(whole).index("stderr") + 1
+    table, figures = whole.iloc[:, :width], whole.iloc[:_MAX_ROWS, width:]
     if sampled:
         click.echo(
             f"Bayesian regret: stderr covers the draw of {count:,} instances from the prior."
@@ -181,8 +182,11 @@ def _print_summary(results: "xr.Dataset") -> None:
         click.echo(f"... and {len(table) - _MAX_ROWS:,} more rows")
     if not sampled:
         print_if_single(results.sizes["run"])
-    if found := designs(results, ("instance",) * averaged, sampled):
+    if names := list(figures)[::2]:
         rows = table[:_MAX_ROWS].drop(columns=["regret", "stderr"]).to_dict("records")
-        each = [{k: Estimate(x[0][n], x[1][n]) for k, x in found.items()} for n in range(len(rows))]
+        each = [
+            {name: Estimate(row[name], row[f"{name}_stderr"]) for name in names}
+            for row in figures.to_dict("records")
+        ]
         click.echo()
         print_designs(list(map(label_of, rows)), each)

@@ -1,4 +1,4 @@
-"""A sweep's cells, grouped into the series of a figure."""
+"""The cells of some results, grouped into the series of a figure."""
 
 import textwrap
 from collections.abc import Iterator, Sequence
@@ -7,15 +7,15 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-import xarray as xr
 from matplotlib.axes import Axes
 
+from ..analysis.cells import Cells, label_of
+from ..analysis.results import Results
 from ..arms.base import Support
 from ..arms.precision import as_float64
 from ..models.base import Model
 from ..models.one_parameter import OneParameter
 from ..parameters import batch_shape
-from ..sweeps.cells import Cells, label_of
 from .curves import MAX_CURVES, as_constant
 from .figures import DASHES
 from .style import half_width, literal, style_of
@@ -28,9 +28,14 @@ class Series(Cells):
     """There is a series for each value of the axes that are neither drawn `along` nor averaged."""
 
     def __init__(
-        self, results: xr.Dataset, along: Sequence[str], average: Sequence[str], math: bool
+        self,
+        results: Results,
+        along: Sequence[str],
+        average: Sequence[str],
+        math: bool,
+        *wanted: str,
     ) -> None:
-        super().__init__(results, average)
+        super().__init__(results, average, *wanted)
         self.require_axes([*along, *self.over])
         self.drawn, self.math = self.table, math
         for name in along:  # policies that lack this axis are left out
@@ -86,7 +91,7 @@ class Series(Cells):
     ) -> tuple[np.ndarray, np.ndarray]:
         """The mean of each group of these cells, by default one, and half its 95% interval."""
         groups = np.zeros(len(rows), int) if groups is None else groups
-        mean, stderr, freedom = self.means(values, self.averaging(groups, rows.index))
+        mean, stderr, freedom = self.sampling.means(values, groups, rows.index.to_numpy())
         return mean, half_width(ax, mean, stderr, freedom.reshape(-1, *(1,) * (mean.ndim - 1)))
 
     @property

@@ -1,4 +1,4 @@
-"""Figures of a sweep's results, or of a selection from them made with `sel`.
+"""Figures of the results that `summarize` takes: a sweep's, or those of `simulate`.
 
 Each draws every cell that it is given, apart from those that `average` merges. Bands and bars are
 Student's 95% intervals, from the standard errors that `summarize` gives.
@@ -12,8 +12,9 @@ import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 
+from ..analysis.cells import Cells, text_of
+from ..analysis.results import Results
 from ..models.one_parameter import OneParameter
-from ..sweeps.cells import Cells, text_of
 from ..sweeps.dataset import cell_table
 from .curves import BOUND_LABEL, scale_axes
 from .legends import add_legend
@@ -27,7 +28,7 @@ _MAX_MARKED = 25  # points on a curve
 
 
 def regret_over_time(
-    results: xr.Dataset,
+    results: Results,
     ax: Axes | None = None,
     *,
     average: Sequence[str] = (),
@@ -40,7 +41,8 @@ def regret_over_time(
     """Mean regret against the round.
 
     Args:
-        results: What `sweep` or `load` returned, or a selection from it.
+        results: What `sweep` or `load` returned, or a selection from it. Or a result of `simulate`,
+            or a dict of them by label, with the axes that `summarize` gives them.
         ax: The axes to draw on. By default they are new, and their figure is `ax.figure`.
         average: The axes to merge, as `over` in `summarize`.
         lower_bound: A constant c, to draw c log t. Or a one-parameter model, such as
@@ -50,8 +52,9 @@ def regret_over_time(
         log_y: Make the y axis logarithmic.
         math: Allow mathematics in the labels.
     """
-    found, t, means = Series(results, (), average, math), results["t"].values, []
-    constants, regret, ax = found.constants(lower_bound), found.of(results["regret"]), new_axes(ax)
+    found, means = Series(results, (), average, math, "regret"), []
+    t, regret = found.results["t"].values, found.of(found.results["regret"])
+    constants, ax = found.constants(lower_bound), new_axes(ax)
     for label, rows, style in found.each(ax):
         [mean], [error] = found.intervals(ax, regret, rows)
         draw_band(ax, t, np.where(mean > 0, mean, np.nan) if log_y else mean, error, label, style)
@@ -66,7 +69,7 @@ def regret_over_time(
 
 
 def regret_against(
-    results: xr.Dataset,
+    results: Results,
     axis: str,
     ax: Axes | None = None,
     *,
@@ -86,8 +89,8 @@ def regret_against(
     if log_x and is_scale and values[0] <= 0:
         raise ValueError(f"{axis} has the value {values[0]}, which a logarithmic axis would hide")
     position = {value: value if is_scale else index for index, value in enumerate(values)}
-    constants, final, bounds = found.constants(lower_bound), found.of(results["final_regret"]), []
-    ax = new_axes(ax)
+    constants, final = found.constants(lower_bound), found.of(found.results["final_regret"])
+    ax, bounds = new_axes(ax), []
     for label, rows, style in found.each(ax):
         x, groups = np.unique(rows[axis].map(position).to_numpy(float), return_inverse=True)
         mean, error = found.intervals(ax, final, rows, groups)
@@ -115,7 +118,7 @@ def regret_against(
 
 
 def heat_map(
-    results: xr.Dataset,
+    results: Results,
     x: str,
     y: str,
     ax: Axes | None = None,
@@ -128,7 +131,7 @@ def heat_map(
     if found.apart:
         raise ValueError(f"a heat map has two axes; select or average {', '.join(found.apart)}")
     table, ax = found.drawn, new_axes(ax)
-    means = found.of(results["final_regret"].mean("run", dtype=float))[table.index]
+    means = found.of(found.results["final_regret"].mean("run", dtype=float))[table.index]
     columns, rows = _values(table[x]), _values(table[y])
     grouped = pd.Series(means, table.index).groupby([table[y], table[x]])
     image = grouped.mean().where(grouped.count() == grouped.size()).unstack()
@@ -143,7 +146,7 @@ def heat_map(
 
 
 def final_regret(
-    results: xr.Dataset,
+    results: Results,
     ax: Axes | None = None,
     *,
     average: Sequence[str] = (),
@@ -156,7 +159,7 @@ def final_regret(
     The runs of averaged cells are pooled. The arguments are those of `regret_over_time`.
     """
     found = Series(results, (), average, math)
-    values, ax = found.of(results["final_regret"]), new_axes(ax)
+    values, ax = found.of(found.results["final_regret"]), new_axes(ax)
     for label, rows, style in found.each(ax):
         pooled = values[rows.index].ravel()
         levels, counts = np.unique(pooled[~np.isnan(pooled)], return_counts=True)
@@ -169,7 +172,7 @@ def final_regret(
 
 
 def pulls_by_arm(
-    results: xr.Dataset,
+    results: Results,
     ax: Axes | None = None,
     *,
     average: Sequence[str] = (),
@@ -184,7 +187,8 @@ def pulls_by_arm(
     over instances from a prior needs. `log` is the default of `log_y`. The other arguments are
     those of `regret_over_time`.
     """
-    found, log_y = Series(results, (), average, math), log if log_y is None else log_y
+    found, log_y = Series(results, (), average, math, "pulls"), log if log_y is None else log_y
+    results = found.results
     pulls, gaps, ax = found.of(results["pulls"]), found.gaps, new_axes(ax)
     named = "arm_name" in results and results["arm_name"].ndim == 1
     names = results["arm_name" if named else "arm"].values

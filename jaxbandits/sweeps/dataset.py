@@ -164,13 +164,10 @@ def summary(results: xr.Dataset) -> pd.DataFrame:
     return table if "horizon" in results.dims else table.drop(columns="horizon")
 
 
-def designs(
-    results: xr.Dataset, over: tuple[str, ...] = (), sampled: bool = False
-) -> dict[str, Estimate]:
-    """The figures of a finished sweep's rule, for each cell or group of cells, if it has a rule."""
+def designs(results: xr.Dataset) -> dict[str, Estimate]:
+    """The figures of a finished sweep's rule for each cell, if it has a rule."""
     if "stops" not in results.attrs:
         return {}
-    runs, merged = results.sizes["run"], math.prod(results.sizes[dim] for dim in over)
-    ends = (results[x].transpose(..., *over, "run") for x in ("stopped", "correct", "stopped_at"))
-    stopped, correct, stopped_at = (each.values.reshape(-1, merged, runs) for each in ends)
-    return figures(stopped, correct, stopped_at, sampled)
+    ends = (results[name].values for name in ("stopped", "correct", "stopped_at"))
+    stopped, correct, stopped_at = (x.reshape(-1, 1, results.sizes["run"]) for x in ends)
+    return figures(stopped, correct, stopped_at)

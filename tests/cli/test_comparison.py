@@ -47,7 +47,9 @@ def test_any_split_of_the_work_equals_one_simulation(lanes, monkeypatch):
     np.testing.assert_allclose(split["a"].stderr, np.linalg.norm(a.stderr, axis=0) / 3, rtol=1e-5)
     mean, stderr = (values[:, -1] for values in b.difference(a))
     expected = (mean.mean(), np.linalg.norm(stderr) / 3)
-    np.testing.assert_allclose(split["b"].difference(split["a"]), expected, rtol=1e-5)
+    (best, _), (_, second) = comparison.ranking(split).items()
+    sign = 1 if best == "a" else -1
+    np.testing.assert_allclose(second["difference"], np.multiply(expected, (sign, 1)), rtol=1e-5)
     assert sum(played) == 2 * 3 * 80 * 100
     assert split["a"].freedom == 3 * 79
 

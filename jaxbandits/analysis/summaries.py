@@ -4,24 +4,27 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
+from ..stopping.figures import columns
 from .cells import Cells, label_of
+from .results import STOPS, Results, require_pairs
 
 _LISTED = 12
 
 
 def summarize(
-    results: xr.Dataset, over: str | Sequence[str] = (), against: str | None = None
+    results: Results, over: str | Sequence[str] = (), against: str | None = None
 ) -> pd.DataFrame:
-    """A sweep's regret at the horizon as a table, averaged over some of its axes.
+    """The regret at the horizon as a table, averaged over some axes.
 
     Where `instance` is averaged and was drawn from a prior, the standard errors come from the
     spread between instances, so the figure is the Bayesian regret. Otherwise they are for the
     instances as played. One run, or one instance from a prior, gives NaN.
 
     Args:
-        results: What `sweep` or `load` returned, or a selection from it.
+        results: What `sweep` or `load` returned, or a selection from it. Or a result of `simulate`,
+            or a dict of them by label. Their batch becomes the axes `instance`, where the arms
+            vary, and `setting`, where only the policy or the rule does.
         over: The axes to average, with equal weights.
         against: The policy to subtract, run by run. If it has several variants, name one, as in
             "UCB, alpha=0.5".
@@ -29,7 +32,8 @@ def summarize(
     Returns:
         A row for each policy and value of the other axes, with the columns `policy`, each of those
         axes, `regret` and `stderr`. `against` adds `difference`, which is negative where the row's
-        policy does better, and `difference_stderr`.
+        policy does better, and `difference_stderr`. A stopping rule adds `stopped`, `correct`,
+        `rounds_mean` and `rounds_p90`, each with its `_stderr`.
 
     Examples:
         >>> certain = jb.Bernoulli([[1, 0], [1, 1]])
@@ -39,26 +43,28 @@ def summarize(
                policy  regret  stderr  difference  difference_stderr
         0  RoundRobin    25.0     0.0        24.5                0.0
         1      Greedy     0.5     0.0         0.0                0.0
+        >>> result = jb.simulate(jb.RoundRobin(), certain, horizon=100, runs=2)
+        >>> jb.summarize({"even": result})
+          policy  instance  regret  stderr
+        0   even         0    50.0     0.0
+        1   even         1     0.0     0.0
     """
     cells = Cells(results, over)
+    dataset = cells.results
     axes = [name for name in cells.table if name not in cells.over]
-    axes = [name for name in axes if name != "horizon" or name in results.dims]
-    groups, final = cells.groups(axes), cells.of(results["final_regret"])
+    axes = [name for name in axes if name != "horizon" or dataset[name].ndim]
+    groups, baselines = cells.groups(axes), None
     table = cells.table[axes].iloc[np.unique(groups, return_index=True)[1]].reset_index(drop=True)
-    weights = cells.averaging(groups)
-    table["regret"], table["stderr"], _ = cells.means(final, weights)
-    if against is None:
-        return table
-    if taken := {"difference", "difference_stderr"} & set(axes):
-        raise ValueError(f"against adds a column {taken.pop()}, which is the name of an axis")
-    own = [name for name in axes if results[name].dims == results["policy"].dims]
-    baselines = _baselines(table[axes], own if results["policy"].ndim else ["policy"], against)
-    others = baselines != np.arange(len(table))
-    difference = np.zeros((2, len(table))) * table["regret"].to_numpy()  # NaN if it is unplayed
-    if others.any():
-        difference[:, others] = cells.means(final, (weights - weights[baselines])[others])[:2]
-    table["difference"], table["difference_stderr"] = difference
-    return table
+    if against is not None:
+        require_pairs(results)
+        own = [name for name in axes if dataset[name].dims == dataset["policy"].dims]
+        baselines = _baselines(table, own if dataset["policy"].ndim else ["policy"], str(against))
+    stops = [cells.of(dataset[name]) for name in STOPS if "stops" in dataset.attrs]
+    found = cells.sampling.summary(groups, cells.of(dataset["final_regret"]), baselines, stops)
+    added = dict(zip(("regret", "stderr"), found.pop("regret"), strict=True)) | columns(found)
+    if taken := added.keys() & set(axes):
+        raise ValueError(f"the summary adds a column {min(taken)}, which is the name of an axis")
+    return table.assign(**added)
 
 
 def _baselines(table: pd.DataFrame, own: list[str], against: str) -> np.ndarray:

@@ -42,7 +42,7 @@ def test_with_no_average_it_is_each_cell(results):
     np.testing.assert_allclose(table["stderr"], stats.sem(final, axis=1), atol=1e-12)
 
 
-def test_fixed_instances_are_independent_and_horizons_share_their_luck(results):
+def test_fixed_instances_are_independent_and_horizons_share_their_rewards(results):
     table = jb.summarize(results, over=["horizon", "instance"], against="commit, pulls_per_arm=2")
     assert list(table)[2:] == ["regret", "stderr", "difference", "difference_stderr"]
     runs = results["final_regret"].values.astype(float).mean(axis=1)  # [variant, instance, run]
