@@ -199,7 +199,7 @@ class RandomDelay(Late):
     ) -> tuple[_Learnt, Any]:
         (key, ring, following, first, last), refreshes = run.waiting, self.refreshes
         stream = Stream.of_arm(key, pick(run.ledger.pulls, play.arm), play.arm)
-        drawn = self.laws.draw(jnp.minimum(play.arm, self.n_laws - 1), stream)
+        drawn = self.laws.sample_arm(jnp.minimum(play.arm, self.n_laws - 1), stream)
         delay = jnp.clip(jnp.ceil(drawn), 0, refreshes.delay.astype(float)).astype(jnp.int32)
         due = refreshes.round(refreshes.count(t + delay) + 1)
         comes = due - t < self.size  # or else it is after the last of the listed refreshes

@@ -148,7 +148,7 @@ def _play_block(setting: Setting, run: Run, count: Array) -> Run:
 def _reward(setting: Setting, run: Run, arm: Array, ahead: Array | int = 0) -> Array:
     """An arm's next reward, or a later one. It depends on the arm's pulls, not on t."""
     position = word(pick(setting.ledger_of(run).pulls, arm)) + word(ahead)
-    return setting.sampler.draw(arm, Stream.of_arm(run.key, position, arm))
+    return setting.sampler.sample_arm(arm, Stream.of_arm(run.key, position, arm))
 
 
 def _with_settled_types(policy: Policy, state: Any) -> Any:
