@@ -8,19 +8,30 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from ..numerics import programs
 from ..numerics.estimates import numpy_for
-from ..numerics.streams import Stream
-from ..parameters import Constraint, Parametrised, as_floats, batch_shape, leaf_specs, stands_for
+from ..numerics.streams import Stream, Words, key_words
+from ..parameters import (
+    Constraint,
+    Parametrised,
+    as_floats,
+    batch_shape,
+    is_traced,
+    is_valid,
+    leaf_specs,
+    stands_for,
+)
+from ..parameters.inheritance import overrides
 from .gaps import exact_gaps
 from .quadrature import Atoms
 
 MAX_ARMS = 100_000
 
 # What a class knows of its law stands for the methods by which it draws, whoever wrote the class.
-DRAWING = ("sampler", "draw", "at", "sample")
+DRAWING = ("sampler", "sample_arm", "at", "sample")
 _KNOWLEDGE = (
     *("atoms", "moments", "variances", "scored_paths", "scores", "sightings"),
     *("log_density", "quantile", "moment", "_atoms", "_variance", "_rarest"),
@@ -52,7 +63,7 @@ class Sampler(Parametrised):
     """What the engine keeps of the arms while it plays."""
 
     @abc.abstractmethod
-    def draw(self, arm: Array, stream: Stream) -> Array:
+    def sample_arm(self, arm: Array, stream: Stream) -> Array:
         """One reward of one arm, for a single instance."""
 
 
@@ -81,6 +92,36 @@ class Arms(Parametrised):
     @abc.abstractmethod
     def sampler(self) -> Sampler:
         """These laws, with the work that all draws share done beforehand."""
+
+    def draw(self, key: Any, arm: Any) -> Float[Array, ""]:
+        """One reward of one arm, for a loop of your own. It works under `jit`, `scan` and `vmap`.
+
+        Where nothing can raise, a traced arm that does not exist or a traced parameter that is
+        invalid gives NaN. The arms must be a single instance.
+
+        Args:
+            key: A JAX key or an integer. The same key and arm give the same reward, and other arms
+                get independent ones.
+            arm: Its number, from 0. `draw(arm, stream)` takes a `Stream` in place of the key.
+
+        Examples:
+            >>> float(jb.Bernoulli([0, 1]).draw(key=0, arm=1))
+            1.0
+        """
+        if isinstance(arm, Stream):
+            return self.sampler().sample_arm(key, arm)
+        if batch := batch_shape(self):
+            raise ValueError(
+                f"draw takes one instance, and these arms have a batch of shape {batch}; "
+                "make each instance's arms inside jax.vmap"
+            )
+        number = arm if is_traced(arm) else np.asarray(arm)
+        if getattr(number, "shape", None) != () or number.dtype.kind not in "iu":
+            raise TypeError(f"draw: arm must be one integer, not {arm!r:.80}; for many, use vmap")
+        if not (is_traced(arm) or 0 <= number < self.n_arms):
+            raise ValueError(f"draw: arm must be from 0 to {self.n_arms - 1}, not {number}")
+        reward = _draw(self, key_words(key), number)
+        return jnp.where(is_valid(self), reward, jnp.nan) if is_traced(self) else reward
 
     @property
     def gaps(self) -> Float[Array, "*batch K"]:
@@ -177,6 +218,8 @@ class Arms(Parametrised):
 
     def _check_structure(self) -> None:
         name = type(self).__name__
+        if overrides(self, Arms, "draw"):
+            raise TypeError(f"{name}: simulations never call draw, so override sample(stream)")
         if math.prod(self.shape) == 0:
             raise ValueError(f"{name} has no arms: {self!r}")
         if self.n_arms > MAX_ARMS:
@@ -187,6 +230,13 @@ class Arms(Parametrised):
 
     def _between(self, low: Any, high: Any, discrete: bool = False) -> Support:
         return Support(self._full(low), self._full(high), self._full(discrete, bool))
+
+
+@programs.jit
+def _draw(arms: Arms, key: Words, arm: Array) -> Array:
+    own = jnp.clip(arm.astype(int), 0, arms.n_arms - 1).astype(jnp.int32)
+    reward = arms.sampler().sample_arm(own, Stream.of_arm(key, 0, own))
+    return jnp.where(own.astype(int) == arm.astype(int), reward, jnp.nan)
 
 
 @programs.jit

@@ -103,9 +103,9 @@ class _Switch(Sampler):
     parts: tuple[Sampler, ...]
     bounds: tuple[int, ...] = eqx.field(static=True)
 
-    def draw(self, arm: Array, stream: Stream) -> Array:
+    def sample_arm(self, arm: Array, stream: Stream) -> Array:
         reward = jnp.zeros(())
         for part, (first, end) in zip(self.parts, itertools.pairwise(self.bounds), strict=True):
-            own = part.draw(jnp.clip(arm, first, end - 1) - first, stream)
+            own = part.sample_arm(jnp.clip(arm, first, end - 1) - first, stream)
             reward = jnp.where(arm >= first, own, reward)
         return reward

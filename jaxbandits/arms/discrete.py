@@ -188,5 +188,5 @@ class _Cumulative(Sampler):
     values: Array = parameter(ndim=2)
     ends: Array = parameter(ndim=2)
 
-    def draw(self, arm: Array, stream: Stream) -> Array:
+    def sample_arm(self, arm: Array, stream: Stream) -> Array:
         return self.values[arm, samplers.outcome(self.ends, arm, stream)]

@@ -74,7 +74,7 @@ class Empirical(Arms, Sampler):
     def sampler(self) -> Sampler:
         return self
 
-    def draw(self, arm: Array, stream: Stream) -> Array:
+    def sample_arm(self, arm: Array, stream: Stream) -> Array:
         return self.pool[pick(self.start, arm) + stream.integer(pick(self.size, arm))]
 
     def atoms(self) -> Atoms:

@@ -114,7 +114,7 @@ class Family(Arms, Sampler):
 
         return _map_parameters(own, self)
 
-    def draw(self, arm: Array, stream: Stream) -> Array:
+    def sample_arm(self, arm: Array, stream: Stream) -> Array:
         reward = jnp.asarray(self.at(arm).sample(stream), float)
         if reward.size != 1:
             name = type(self).__name__

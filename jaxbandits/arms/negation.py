@@ -83,8 +83,8 @@ class _Negating(Sampler):
     sampler: Sampler
     pivot: int = eqx.field(static=True)
 
-    def draw(self, arm: Array, stream: Stream) -> Array:
-        return self.pivot - self.sampler.draw(arm, stream)
+    def sample_arm(self, arm: Array, stream: Stream) -> Array:
+        return self.pivot - self.sampler.sample_arm(arm, stream)
 
 
 def pivot_for(outcomes: Sequence[Arms]) -> int:

@@ -55,7 +55,9 @@ class _AnyArm(Sampler):
     sampler: Sampler
     order: Array = parameter(ndim=1)
 
-    def draw(self, arm: Array, stream: Stream) -> Array:
+    def sample_arm(self, arm: Array, stream: Stream) -> Array:
         choice, rest = stream.split()
         source = self.order[choice.integer(len(self.order))].astype(jnp.int32)
-        return self.sampler.draw(source, Stream.of_arm(rest.bits(), 0, 0))  # a whole stream again
+        return self.sampler.sample_arm(
+            source, Stream.of_arm(rest.bits(), 0, 0)
+        )  # a whole stream again

@@ -80,7 +80,7 @@ def _sampled(arms: Arms) -> Array:
     sampler, key = arms.sampler(), key_words(0)
 
     def of(arm: Array) -> Array:
-        draw = jax.vmap(lambda position: sampler.draw(arm, Stream.of_arm(key, position, arm)))
+        draw = jax.vmap(lambda position: sampler.sample_arm(arm, Stream.of_arm(key, position, arm)))
         return least_spread(draw(jnp.arange(_DRAWS, dtype=jnp.uint32)))
 
     return lax.map(of, jnp.arange(arms.n_arms, dtype=jnp.int32))

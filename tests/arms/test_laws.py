@@ -105,7 +105,7 @@ def at_quantile(arms, u):
     """The reward when the 64 random bits, as a fraction, are u."""
     high, low = np.divmod(np.floor(np.asarray(u) * 2.0**64), 2.0**32)
     key = jnp.asarray(high.astype(np.uint32)), jnp.asarray(low.astype(np.uint32))
-    draw = jax.vmap(lambda key: arms.sampler().draw(jnp.int32(0), Fixed(key, 0)))
+    draw = jax.vmap(lambda key: arms.sampler().sample_arm(jnp.int32(0), Fixed(key, 0)))
     return np.asarray(jax.jit(draw)(key), float)
 
 
