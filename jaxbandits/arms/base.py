@@ -1,7 +1,6 @@
 """What every arm family provides."""
 
 import abc
-import inspect
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -22,7 +21,6 @@ from ..parameters import (
     is_traced,
     is_valid,
     leaf_specs,
-    stands_for,
 )
 from ..parameters.inheritance import overrides
 from .gaps import exact_gaps
@@ -30,12 +28,8 @@ from .quadrature import Atoms
 
 MAX_ARMS = 100_000
 
-# What a class knows of its law stands for the methods by which it draws, whoever wrote the class.
+# What a class knows of its law holds only while these methods stay as that class has them.
 DRAWING = ("sampler", "sample_arm", "at", "sample")
-_KNOWLEDGE = (
-    *("atoms", "moments", "variances", "scored_paths", "scores", "sightings"),
-    *("log_density", "quantile", "moment", "_atoms", "_variance", "_rarest"),
-)
 
 
 class Support(NamedTuple):
@@ -69,14 +63,6 @@ class Sampler(Parametrised):
 
 class Arms(Parametrised):
     """The reward laws of K arms. The last axis is the arms, and leading axes are instances."""
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        if not any(getattr(getattr(cls, m, None), "__isabstractmethod__", False) for m in DRAWING):
-            for name in _KNOWLEDGE:
-                member = vars(cls).get(name)
-                if inspect.isfunction(method := getattr(member, "fget", member)):
-                    stands_for(*DRAWING)(method)
-        super().__init_subclass__(**options)
 
     @property
     @abc.abstractmethod
@@ -224,6 +210,10 @@ class Arms(Parametrised):
             raise ValueError(f"{name} has no arms: {self!r}")
         if self.n_arms > MAX_ARMS:
             raise ValueError(f"{name} has {self.n_arms:,} arms; the limit is {MAX_ARMS:,}")
+
+    def _draws_as(self, kind: type) -> bool:
+        """Whether the rewards are still drawn as this ancestor draws them."""
+        return not overrides(self, kind, *(name for name in DRAWING if hasattr(kind, name)))
 
     def _full(self, value: Any, dtype: type = float) -> Array:
         return jnp.broadcast_to(jnp.asarray(value, dtype), self.shape)

@@ -2,14 +2,14 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
+from typing import final
 
 import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 
 from ..numerics.streams import Stream
-from ..parameters import stands_for
-from .base import DRAWING, Arms, Sampler, Support
+from .base import Arms, Sampler, Support
 from .quadrature import Atoms
 
 
@@ -21,6 +21,7 @@ def concatenate(parts: Iterable[Arms]) -> Arms:
     return Concatenation(listed)
 
 
+@final
 class Concatenation(Arms):
     parts: tuple[Arms, ...]
 
@@ -74,7 +75,6 @@ class Concatenation(Arms):
         return self.join([part.variances for part in self.parts])
 
     @property
-    @stands_for("means", *DRAWING)
     def are_coins(self) -> bool:
         return all(part.are_coins for part in self.parts)
 

@@ -9,7 +9,8 @@ from jax import Array
 
 from ..numerics import densities, samplers
 from ..numerics.streams import Stream
-from ..parameters import NON_NEGATIVE, POSITIVE, Constraint, Parameter, parameter, stands_for
+from ..parameters import NON_NEGATIVE, POSITIVE, Constraint, Parameter, parameter
+from ..parameters.inheritance import overrides
 from .base import DRAWING, Support
 from .family import Family
 from .quadrature import Atoms, exponential_rule, normal_rule, stretched
@@ -111,9 +112,8 @@ class Gaussian(Family):
         return densities.normal(reward, self.mean, self.std)
 
     @property
-    @stands_for("means", *DRAWING)
-    def normal_std(self) -> Array:
-        return self._full(self.std)
+    def normal_std(self) -> Array | None:
+        return None if overrides(self, Gaussian, "means", *DRAWING) else self._full(self.std)
 
     def _atoms(self) -> Atoms:
         return normal_rule().mapped(lambda z: self.mean + self.std * z)

@@ -10,7 +10,8 @@ from jax import Array
 from ..numerics import densities, kl, samplers
 from ..numerics.selection import only_at
 from ..numerics.streams import Stream
-from ..parameters import PROBABILITY, Constraint, Domain, Parameter, parameter, stands_for
+from ..parameters import PROBABILITY, Constraint, Domain, Parameter, parameter
+from ..parameters.inheritance import overrides
 from .base import DRAWING, Arms, Sampler, Support, least_into
 from .family import Family
 from .quadrature import NODES, Atoms
@@ -38,9 +39,8 @@ class Bernoulli(Family):
         return jnp.log(jnp.where(reward != 0, self.p, 1 - self.p))
 
     @property
-    @stands_for("means", *DRAWING)
     def are_coins(self) -> bool:
-        return True
+        return not overrides(self, Bernoulli, "means", *DRAWING)
 
     def _atoms(self) -> Atoms:
         return Atoms(jnp.array([0.0, 1.0]), jnp.stack([1 - self.p, self.p]))
@@ -166,10 +166,10 @@ class Discrete(Arms):
         return _Cumulative(values, jnp.cumsum(probs, axis=-1).at[..., -1].set(1))
 
     def atoms(self) -> Atoms:
-        return Atoms(*self.outcomes)
+        return Atoms(*self.outcomes) if self._draws_as(Discrete) else super().atoms()
 
     def scored_paths(self) -> set[str]:
-        return {"probs"}
+        return {"probs"} if self._draws_as(Discrete) else set()
 
     def scores(self, arm: Array, reward: Array) -> dict[str, Array]:
         def chances_of_reward(arms: Discrete) -> Array:
@@ -177,11 +177,12 @@ class Discrete(Arms):
             return jnp.sum(jnp.where(values == reward, probs, 0), axis=-1)
 
         chances, pull_back = jax.vjp(chances_of_reward, self)
-        return {"probs": pull_back(only_at(arm, 1 / chances, chances))[0].probs}
+        score = pull_back(only_at(arm, 1 / chances, chances))[0].probs
+        return dict.fromkeys(self.scored_paths(), score)
 
     def sightings(self, draws: Array) -> dict[str, Array]:
         seen = jnp.maximum(draws, 1)[:, None] * self.outcomes[1]
-        return {"probs": least_into(seen, self.probs.shape)}
+        return dict.fromkeys(self.scored_paths(), least_into(seen, self.probs.shape))
 
 
 class _Cumulative(Sampler):

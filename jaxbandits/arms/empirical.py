@@ -78,6 +78,8 @@ class Empirical(Arms, Sampler):
         return self.pool[pick(self.start, arm) + stream.integer(pick(self.size, arm))]
 
     def atoms(self) -> Atoms:
+        if not self._draws_as(Empirical):
+            return super().atoms()
         longest = self.pool.size if is_traced(self.size) else np.max(np.asarray(self.size))
         start, size = self.start[..., None], self.size[..., None]
         offsets = jnp.expand_dims(jnp.arange(longest, dtype=jnp.int32), range(self.size.ndim))

@@ -15,7 +15,7 @@ from jax import Array
 from ..numerics.selection import one_hot, pick
 from ..numerics.streams import Stream
 from ..parameters import PROBABILITY, by_path, leaf_specs, specs_by_path, with_values
-from .base import Arms, Sampler, Support, least_into
+from .base import DRAWING, Arms, Sampler, Support, least_into
 from .quadrature import Atoms, moment_by_quantiles, quantile_rule
 
 
@@ -23,8 +23,8 @@ class Family(Arms, Sampler):
     """Arms whose law has a few numbers. Only `means` and `sample` are required.
 
     `means` and `support` see every parameter broadcast to [*batch, K]. The other methods see one
-    arm, whose parameters are scalars. A subclass that draws differently loses what its parent
-    knew of the law, apart from `means` and `support`.
+    arm, whose parameters are scalars. If a subclass draws differently, nothing that its parent
+    knew of the law is used, apart from `means` and `support`.
 
     Attributes:
         moves_support: Stated beside `log_density`: the parameters that move an end of the support,
@@ -48,8 +48,6 @@ class Family(Arms, Sampler):
     moves_support: ClassVar[tuple[str, ...] | None] = None
 
     def __init_subclass__(cls, **options: Any) -> None:
-        if "log_density" in vars(cls) and "moves_support" not in vars(cls):
-            cls.moves_support = None  # a parent's list is for the parent's density
         for name in ("means", "support"):
             if callable(given := vars(cls).get(name)):
                 raise TypeError(
@@ -76,17 +74,28 @@ class Family(Arms, Sampler):
 
     def moment(self, order: Array) -> Array:
         """E|X|^order."""
-        return self._moment_of(self._atoms(), order)
+        return self._moment_of(self._valid("_atoms")(self), order)
 
     def _variance(self) -> Array:
-        law = self._atoms()
+        law = self._valid("_atoms")(self)
         return self._moment_of(law._replace(values=law.values - self.means), jnp.array(2.0))
 
     def _atoms(self) -> Atoms:
+        if self._valid("quantile") is Family.quantile:
+            Family.quantile(self, jnp.array(0.5))  # which refuses
         return quantile_rule(self)
 
+    def _owner(self, name: str) -> type:
+        return next(kind for kind in type(self).__mro__ if name in vars(kind))
+
+    def _valid(self, name: str) -> Callable[..., Any]:
+        """A method that describes the law, or the general one if its class drew differently."""
+        owner = self._owner(name)
+        is_general = not set(DRAWING).isdisjoint(getattr(owner, "__abstractmethods__", ()))
+        return getattr(type(self) if is_general or self._draws_as(owner) else Family, name)
+
     def _moment_of(self, law: Atoms, order: Array) -> Array:
-        by_quantiles = type(self)._atoms is Family._atoms
+        by_quantiles = self._valid("_atoms") is Family._atoms
         return moment_by_quantiles(law, order) if by_quantiles else law.moment(order)
 
     def _rarest(self) -> Array:
@@ -122,19 +131,22 @@ class Family(Arms, Sampler):
         return reward.reshape(())
 
     def atoms(self) -> Atoms:
-        return self._each(lambda arm: arm._atoms())
+        return self._each(self._valid("_atoms"))
 
     def moments(self, order: Array) -> Array:
-        return self._each(lambda arm, order: arm.moment(order), order[..., None])
+        return self._each(self._valid("moment"), order[..., None])
 
     @property
     def variances(self) -> Array:
-        return self._each(lambda arm: arm._variance())
+        return self._each(self._valid("_variance"))
 
     def scored_paths(self) -> set[str]:
-        if type(self).log_density is Family.log_density:
+        if self._valid("log_density") is Family.log_density:
             return set()
         moving, fields = self.moves_support, list(self.__dataclass_fields__)
+        depth = type(self).__mro__.index
+        if depth(self._owner("moves_support")) > depth(self._owner("log_density")):
+            moving = None  # a parent's list is for the parent's density
         if not isinstance(moving, tuple | list) or not set(moving) <= set(fields):
             raise TypeError(
                 f"{type(self).__name__} gives log_density, so beside it moves_support must name "
@@ -172,7 +184,7 @@ class Family(Arms, Sampler):
     def sightings(self, draws: Array) -> dict[str, Array]:
         if not (paths := sorted(self.scored_paths())):
             return {}
-        seen, leaves = jnp.maximum(draws, 1) * self._each(lambda arm: arm._rarest()), by_path(self)
+        seen, leaves = jnp.maximum(draws, 1) * self._each(self._valid("_rarest")), by_path(self)
         ndims = {path: specs_by_path(self)[path].ndim for path in paths}
         return {
             path: least_into(

@@ -12,7 +12,7 @@ from .gaps import exact_means
 
 
 def pooled(arms: Arms) -> Arms:
-    """As many arms, each with the even mixture of the laws of `arms` and with luck of its own."""
+    """As many arms, each with the even mixture of the laws of `arms` and with draws of its own."""
     means = exact_means(arms)
     if not arms.are_coins:
         return _Mixture(arms, np.argsort(means, axis=-1))

@@ -169,6 +169,36 @@ def test_a_subclass_keeps_its_parents_law_unless_it_draws_differently(parent):
         jb.moment(Constant([0.5]), 2)
 
 
+def test_a_subclass_that_draws_differently_is_known_by_its_own_methods():
+    class Flat(jb.Pareto):
+        """Uniform from 0 to twice its parent's mean."""
+
+        def sample(self, stream):
+            return self.quantile(stream.uniform())
+
+        def quantile(self, u):
+            return 2 * self.means * u
+
+    class Constant(Flat):
+        def sample(self, stream):
+            return self.means
+
+    np.testing.assert_allclose(jb.moment(Flat([2]), 2), [16 / 3], 1e-3)
+    with pytest.raises(NotImplementedError, match=r"quantile\(u\)"):
+        jb.moment(Constant([2]), 2)
+
+
+@pytest.mark.parametrize("parent, given", [(jb.Discrete, ([[1]], 1)), (jb.Empirical, ([[1]],))])
+def test_tables_of_rewards_are_not_trusted_with_another_sampler(parent, given):
+    class Other(parent):
+        def sampler(self):
+            return jb.Gaussian(self.means).sampler()
+
+    assert jb.moment(parent(*given), 2) == 1 and not Other(*given).scored_paths()
+    with pytest.raises(NotImplementedError, match="not known beyond their means"):
+        jb.moment(Other(*given), 2)
+
+
 def test_slips_name_the_field_and_what_it_takes():
     class Counted(Revenue):
         items: int = 1
