@@ -4,8 +4,9 @@ import atexit
 import contextlib
 import gc
 import os
-import re
 import stat
+import sys
+import traceback
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,7 +16,7 @@ import platformdirs
 
 CACHE_BYTES = 2**29
 _ENTRIES = "*-cache"
-_UNREADABLE = re.compile(r"Error reading persistent compilation cache entry for '([\w.-]+)")
+_JAX_CACHE = "jax._src.compilation_cache"
 
 
 @contextlib.contextmanager
@@ -37,19 +38,17 @@ def compilation_cache() -> Iterator[None]:
     added = {name: value for name, value in defaults.items() if name not in os.environ}
     os.environ.update(added)
 
-    def show_or_mend(message: Any, *details: Any) -> None:
-        """JAX never overwrites an entry that it cannot read, and gives only its program's name."""
-        if not (program := _UNREADABLE.match(str(message))):
-            return show(message, *details)
-        with contextlib.suppress(OSError):
-            for entry in folder.glob(f"{program[1]}-{_ENTRIES}"):
-                entry.unlink(missing_ok=True)
+    def show_or_mend(*warning: Any) -> None:
+        """JAX warns while it handles the cache's error, whose type says what went wrong."""
+        if not _arose_in_cache(error := sys.exception()):
+            show(*warning)
+        elif not isinstance(error, OSError):
+            _drop_damaged(folder)
 
     try:
         with warnings.catch_warnings():
             # Where the cache cannot be read or written, JAX compiles afresh and nothing is lost.
-            warnings.filterwarnings("ignore", "Error writing persistent compilation")
-            warnings.filterwarnings("always", _UNREADABLE.pattern)
+            warnings.filterwarnings("always", category=UserWarning, module=r"jax\._src\.compiler")
             warnings.showwarning = show_or_mend  # type: ignore[assignment]
             yield
     finally:
@@ -59,6 +58,24 @@ def compilation_cache() -> Iterator[None]:
             with contextlib.suppress(OSError):
                 if not (entry.is_symlink() or _is_safe(entry.stat())):
                     entry.chmod(0o600)
+
+
+def _arose_in_cache(error: BaseException | None) -> bool:
+    frames = traceback.walk_tb(error.__traceback__) if error else ()
+    return any(frame.f_globals.get("__name__") == _JAX_CACHE for frame, _ in frames)
+
+
+def _drop_damaged(folder: Path) -> None:
+    """JAX never overwrites an entry that it cannot read, and does not say which it was."""
+    for entry in folder.glob(_ENTRIES):
+        with contextlib.suppress(OSError):
+            contents = entry.read_bytes()
+            try:
+                sys.modules[_JAX_CACHE].decompress_executable(contents)
+            except AttributeError:  # another JAX, with which nothing shows the entry to be damaged
+                return
+            except Exception:  # each compression has its own
+                entry.unlink()
 
 
 def _make_private(folder: Path) -> None:

@@ -95,8 +95,9 @@ class PaperFigure(Figure):
     @styled
     def savefig(self, *args: Any, **kwargs: Any) -> None:
         texts = self.findobj(Text)
-        letters = {c for text in texts for c in text.get_text() if c.isprintable()}
-        lacking = _lacking(letters, font_manager.findfont(font_manager.FontProperties()))
+        letters = {c for text in texts for c in text.get_text()} - {"\n"}
+        absent = _lacking(letters, font_manager.findfont(font_manager.FontProperties()))
+        lacking = set(filter(str.isprintable, absent))
         for font in sorted(font_manager.fontManager.ttflist, key=lambda font: font.name):
             regular = (font.style, font.weight) == ("normal", 400)
             # The font of last resort has a box for every letter.
@@ -111,7 +112,8 @@ class PaperFigure(Figure):
                 stacklevel=2,
             )
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
+            if lacking or not all(map(str.isprintable, absent)):  # matplotlib warns of each one
+                warnings.simplefilter("ignore", UserWarning)
             super().savefig(*args, **kwargs)
 
 

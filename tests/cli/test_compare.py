@@ -279,12 +279,14 @@ def test_programs_are_cached_and_a_blocked_cache_does_no_harm(tmp_path, usable):
     done = run_module("compare", *arguments, "--out", tmp_path, XDG_CACHE_HOME=str(cache))
     assert "Warning" not in done.stderr
     assert float(rows(tmp_path / "summary.csv")[0]["regret"]) == pytest.approx(0.3)
-    assert any(cache.glob("jaxbandits/*advance*")) == usable
+    assert any(cache.glob("jaxbandits/*-cache")) == usable
     if usable:
-        [entry] = cache.glob("jaxbandits/*advance*")
+        entry, *others = cache.glob("jaxbandits/*-cache")
+        written = [other.stat().st_mtime_ns for other in others]
         entry.write_bytes(cut := entry.read_bytes()[:100])
         done = run_module("compare", *arguments, "--out", tmp_path, XDG_CACHE_HOME=str(cache))
         assert "Warning" not in done.stderr and len(entry.read_bytes()) > len(cut)
+        assert written == [other.stat().st_mtime_ns for other in others]
 
 
 @pytest.fixture
