@@ -223,7 +223,7 @@ class Arms(Parametrised):
 
 
 @programs.jit
-def _draw(arms: Arms, key: Words, arm: Array) -> Array:
+def _draw(arms: Arms, key: Words, arm: Any) -> Array:
     own = jnp.clip(arm.astype(int), 0, arms.n_arms - 1).astype(jnp.int32)
     reward = arms.sampler().sample_arm(own, Stream.of_arm(key, 0, own))
     return jnp.where(own.astype(int) == arm.astype(int), reward, jnp.nan)

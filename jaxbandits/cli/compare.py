@@ -8,14 +8,14 @@ import click
 
 from ..files import output
 from . import inputs
-from .devices import devices_in_use
 from .outputs import COMPARE_FILES, claim
-from .table import counted, decimals_for, print_table
+from .startup import devices_in_use
+from .table import counted, decimals_for, print_designs, print_table
 
 if TYPE_CHECKING:
     from ..engine.feedback import Feedback
+    from .bandits import Bandits
     from .comparison import Average, Jobs, Ranking
-    from .problem import Problem
 
 DEFAULT_POLICIES = {
     "step": ("ExploreThenCommit", "EpsilonGreedy", "UCB", "KLUCB", "IMED", "Thompson"),
@@ -68,7 +68,7 @@ _NEED_A_RANGE = ("KLUCB", "IMED", "Thompson")  # under their default model
 @inputs.engine_option
 @inputs.out_option
 def compare(
-    problem: "Problem",
+    bandits: "Bandits",
     texts: tuple[str, ...],
     horizon: int,
     runs: int | None,
@@ -93,7 +93,7 @@ def compare(
                          --successes clicks --trials impressions
     """
     from ..engine.progress import reporting
-    from . import comparison, designs
+    from . import comparison
     from .notices import print_feedback, print_if_single
 
     if len(texts) > MAX_POLICIES:
@@ -101,31 +101,31 @@ def compare(
     if rate and stop is None:
         raise click.UsageError("--false-winners goes with --stop")
     outputs = claim(out, [name for name in COMPARE_FILES if stop or name != "stopping.png"])
-    runs = runs or max(2, math.ceil(DEFAULT_RUNS / problem.instances))
-    policies = problem.policies(texts, [] if texts else _defaults(problem, method, feedback))
+    runs = runs or max(2, math.ceil(DEFAULT_RUNS / bandits.instances))
+    policies = bandits.policies(texts, [] if texts else _defaults(bandits, method, feedback))
     options = {"horizon": horizon, "key": seed, "method": method, "engine": engine or "auto"}
-    options |= {"feedback": feedback, "stop": None if stop is None else problem.rule(stop)}
-    jobs = comparison.plan(policies, problem.groups, runs=runs, **options)
-    calibrations = designs.calibrations(jobs, rate) if rate else {}
-    setting = _describe(problem, runs)
+    options |= {"feedback": feedback, "stop": None if stop is None else bandits.rule(stop)}
+    jobs = comparison.plan(policies, bandits.groups, runs=runs, **options)
+    calibrations = comparison.calibrations(jobs, rate) if rate else {}
+    setting = _describe(bandits, runs)
     click.echo(f"{setting} of {'up to ' * bool(stop)}{counted(horizon, 'round')}, seed {seed}.")
     click.echo(f"Device: {devices_in_use()}.")
     schedule = print_feedback(feedback)
-    problem.announce()
+    bandits.announce()
 
-    planned = jobs, calibrations, designs.on_null_arms(jobs) if stop else {}
+    planned = jobs, calibrations, comparison.on_null_arms(jobs) if stop else {}
     rounds = sum(map(comparison.rounds_in, planned))
     with reporting(None, rounds) as report:
         if rate:
-            jobs = designs.with_calibrated_rules(jobs, calibrations, rate, report)
+            jobs = comparison.with_calibrated_rules(jobs, calibrations, rate, report)
         results = comparison.averages(jobs, report)
-        nulls = comparison.averages(designs.on_null_arms(jobs) if stop else {}, report)
+        nulls = comparison.averages(comparison.on_null_arms(jobs) if stop else {}, report)
     ranked = comparison.ranking(results)
     _print_ranking(ranked)
     print_if_single(runs)
     more, bound = _report_designs(ranked, nulls, jobs, rate) if stop else {}, None
     if not stop:
-        bound = comparison.applicable_bound(list(policies.values()), problem.groups, horizon)
+        bound = comparison.applicable_bound(list(policies.values()), bandits.groups, horizon)
     if bound is not None:
         reached = bound * math.log(horizon)
         click.echo(f"Asymptotic lower bound: {bound:.5g} log T = {reached:.5g}.")
@@ -135,11 +135,11 @@ def compare(
     click.echo(f"Wrote {', '.join(files)} in {click.format_filename(out)}.")
 
 
-def _defaults(problem: "Problem", method: str, feedback: "Feedback | None") -> list[str]:
+def _defaults(bandits: "Bandits", method: str, feedback: "Feedback | None") -> list[str]:
     texts = LEAP_BY_BATCHES if feedback and method == "leap" else DEFAULT_POLICIES[method]
     if click.get_current_context().params["data"] is not None and "RoundRobin" not in texts:
         texts = (*texts, "RoundRobin")  # the A/B test that a bandit would replace
-    left_out = [text for text in texts if text in _NEED_A_RANGE and not problem.bounded]
+    left_out = [text for text in texts if text in _NEED_A_RANGE and not bandits.bounded]
     if left_out:
         click.echo(
             f"The rewards have no known bounds, so {', '.join(left_out)} are left out. Give each a "
@@ -148,14 +148,14 @@ def _defaults(problem: "Problem", method: str, feedback: "Feedback | None") -> l
     return [text for text in texts if text not in left_out]
 
 
-def _describe(problem: "Problem", runs: int) -> str:
-    fewest, most = problem.given[0].arms.n_arms, problem.given[-1].arms.n_arms
-    family = type(problem.given[0].arms).__name__
+def _describe(bandits: "Bandits", runs: int) -> str:
+    fewest, most = bandits.given[0].arms.n_arms, bandits.given[-1].arms.n_arms
+    family = type(bandits.given[0].arms).__name__
     kind = {"Empirical": "empirical", "Concatenation": "mixed"}.get(family, family)
     arms = (f"{fewest} to " if fewest < most else "") + counted(most, f"{kind} arm")
-    if problem.instances == 1:
+    if bandits.instances == 1:
         return f"{arms}, {counted(runs, 'run')}"
-    return f"Mean over {problem.instances:,} instances of {arms}, each with {counted(runs, 'run')}"
+    return f"Mean over {bandits.instances:,} instances of {arms}, each with {counted(runs, 'run')}"
 
 
 def _print_ranking(ranked: "Ranking") -> None:
@@ -175,7 +175,7 @@ def _report_designs(
 ) -> dict[str, Any]:
     """Print how long and how sure each policy is, and return its columns for summary.csv."""
     from ..stopping.figures import columns
-    from .designs import judged, print_designs
+    from .comparison import judged
 
     found = {text: judged(figures, nulls.get(text)) for text, figures in ranked.items()}
     print_designs(list(found), list(found.values()))

@@ -11,6 +11,8 @@ import numpy as np
 from .. import models
 from ..analysis.averages import Sampling
 from ..arms.gaps import exact_gaps
+from ..arms.null import pooled
+from ..engine.calibration import calibrated, calibrating
 from ..engine.executor import Block, Task, execute
 from ..engine.job import Job
 from ..engine.progress import Progress
@@ -19,9 +21,11 @@ from ..files.groups import InstanceGroup
 from ..files.rescaling import reward_range
 from ..numerics.estimates import Estimate, RunningEstimate
 from ..policies.base import Policy
+from ..stopping.figures import mean_of
 from ..theory.divergences import lower_bound
 
 MAX_RUNS = 10**8  # of all policies and instances together; each keeps its final regret
+_FALSE_WINNERS = 500  # that a calibration meets, which sets its rate to within 4.5% of itself
 
 Jobs = dict[str, list[Job]]
 """For each policy, the jobs that play every instance, in the order of the groups."""
@@ -168,3 +172,49 @@ def applicable_bound(
             return None
     constant = float(np.concatenate(constants).mean())
     return constant if constant * math.log(horizon) > 0 else None
+
+
+def on_null_arms(jobs: Jobs) -> Jobs:
+    """Of the instances that have several arms, since a single arm is never a false winner."""
+    nulls: Jobs = {}
+    for name, each in jobs.items():
+        for job in (job for job in each if job.arms.n_arms > 1):
+            nulls.setdefault(name, []).append(dataclasses.replace(job, arms=pooled(job.arms)))
+    return nulls
+
+
+def calibrations(jobs: Jobs, rate: float) -> Jobs:
+    """On other rewards than any seed's, so that the rate which is then reported is a fresh one."""
+    if not (nulls := on_null_arms(jobs)):
+        raise ValueError("--false-winners needs at least two arms")
+    instances = sum(math.prod(job.shape) for job in next(iter(nulls.values())))
+
+    def of(job: Job) -> Job:
+        runs = max(job.runs, math.ceil(_FALSE_WINNERS / rate / instances))
+        key = ~job.key[0], job.key[1]
+        return calibrating(dataclasses.replace(job, runs=runs, key=key), rate)
+
+    planned = {name: list(map(of, each)) for name, each in nulls.items()}
+    require_few_runs(sum(job.size for each in planned.values() for job in each))
+    return planned
+
+
+def with_calibrated_rules(jobs: Jobs, planned: Jobs, rate: float, progress: Progress) -> Jobs:
+    """Each policy gets one rule, which meets the rate on average over the instances."""
+
+    def fitted(name: str, null: Average) -> list[Job]:
+        rule: Any = jobs[name][0].rule
+        try:
+            rule = calibrated(rule, null.largest.ravel(), rate)
+        except ValueError as error:
+            raise ValueError(f"{name}: {error}") from None
+        return [dataclasses.replace(job, rule=rule) for job in jobs[name]]
+
+    return {name: fitted(name, null) for name, null in averages(planned, progress).items()}
+
+
+def judged(summary: Mapping[str, Estimate], null: Average | None) -> dict[str, Estimate]:
+    """The figures of a policy's stopping rule."""
+    found = {name: x for name, x in summary.items() if name not in ("regret", "difference")}
+    found["rounds_p90"] = Estimate(int(found["rounds_p90"].mean), found["rounds_p90"].stderr)
+    return found | {"false_winners": mean_of(null.stopped) if null else Estimate(0.0, 0.0)}

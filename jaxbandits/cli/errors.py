@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
-from ..files.places import users_place
-from .devices import failure_to_start
+from ..files.user_code import users_place
+from .startup import failure_to_start
 
 INTERRUPTED = 130  # the shell's status for Ctrl-C
 

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from .devices import devices_in_use
 from .inputs import (
     Count,
     arms_options,
@@ -17,13 +16,14 @@ from .inputs import (
     seed_option,
 )
 from .outputs import claim
+from .startup import devices_in_use
 from .table import decimals_for, print_table
 
 if TYPE_CHECKING:
     from ..engine.feedback import Feedback
     from ..gradients.sensitivities import Row
     from ..policies.base import Policy
-    from .problem import Problem
+    from .bandits import Bandits
 
 _RUNS = 10_000  # over all instances
 
@@ -63,7 +63,7 @@ smoothing_option = click.option(
 @engine_option
 @out_option
 def sensitivity(
-    problem: "Problem",
+    bandits: "Bandits",
     texts: tuple[str, ...],
     horizon: int,
     runs: int | None,
@@ -84,12 +84,12 @@ def sensitivity(
     from ..plots.gradients import sensitivities
     from .notices import print_feedback, print_if_single
 
-    policies = problem.policies(texts, ["UCB"])
+    policies = bandits.policies(texts, ["UCB"])
     outputs = claim(out, ["summary.csv", "sensitivity.png"])
-    runs = runs or max(10, math.ceil(_RUNS / problem.instances))
+    runs = runs or max(10, math.ceil(_RUNS / bandits.instances))
     click.echo(f"Device: {devices_in_use()}.")
     schedule = print_feedback(feedback)
-    problem.announce()
+    bandits.announce()
     settings = {
         "horizon": horizon,
         "runs": runs,
@@ -100,7 +100,7 @@ def sensitivity(
     }
     records, found, freedoms = [], {}, {}
     for text, policy in policies.items():
-        regret, stderr, found[text], freedoms[text] = _over_groups(policy, problem, seed, settings)
+        regret, stderr, found[text], freedoms[text] = _over_groups(policy, bandits, seed, settings)
         click.echo(f"{text}: {table(regret, stderr, found[text], smoothing)}\n")
         records += [
             {"policy": text, "regret": regret, "regret_stderr": stderr, **row._asdict()}
@@ -113,7 +113,7 @@ def sensitivity(
 
 
 def _over_groups(
-    policy: "Policy", problem: "Problem", seed: int, settings: Any
+    policy: "Policy", bandits: "Bandits", seed: int, settings: Any
 ) -> "tuple[float, float, list[Row], list[int]]":
     """The regret over all instances, its standard error, the rows, and their degrees of freedom."""
     import numpy as np
@@ -121,27 +121,27 @@ def _over_groups(
     from ..gradients.estimators import PAIRED, SCORE
     from ..gradients.sensitivities import sensitivity
     from ..numerics.estimates import Estimate
-    from .labels import arm_labels
+    from .bandits import arm_labels
 
     regrets, of_arms = [], []
     of_policy: dict[str, list[Row]] = {}
-    for number, group in enumerate(problem.groups):
+    for number, group in enumerate(bandits.groups):
         found = sensitivity(
             policy, group.arms, key=number * 2**32 + seed, progress=None, **settings
         )
-        share = len(group.names) / problem.instances
+        share = len(group.names) / bandits.instances
         regrets.append(Estimate(share * float(found.regret), share * float(found.stderr)))
-        labels, rates = arm_labels(group), np.asarray(problem.given[number].arms.means).flat
+        labels, rates = arm_labels(group), np.asarray(bandits.given[number].arms.means).flat
         for row in found.rows():
             row = row._replace(gradient=share * row.gradient, stderr=share * row.stderr)
             if row.parameter.startswith("arms."):
-                if problem.minimize and group.arms.are_coins:  # it was played as 1 - p
+                if bandits.minimize and group.arms.are_coins:  # it was played as 1 - p
                     row = row._replace(value=float(str(next(rates))), gradient=-row.gradient)
                 label, instances = labels.get(row.parameter, (row.parameter, 1))
                 of_arms.append((row._replace(parameter=label), instances))
             else:
                 of_policy.setdefault(row.parameter, []).append(row)
-    rows = [*((_added(shares), problem.instances) for shares in of_policy.values()), *of_arms]
+    rows = [*((_added(shares), bandits.instances) for shares in of_policy.values()), *of_arms]
     runs = settings["runs"]
     pairs = max(min(runs, 2), runs // 2)  # the samples of the estimators that take differences
     freedoms = [n * ((runs if row.estimator in (SCORE, PAIRED) else pairs) - 1) for row, n in rows]
@@ -179,7 +179,7 @@ def _added(rows: "list[Row]") -> "Row":
 @engine_option
 @out_option
 def tune(
-    problem: "Problem",
+    bandits: "Bandits",
     texts: tuple[str, ...],
     names: tuple[str, ...],
     horizon: int,
@@ -201,16 +201,16 @@ def tune(
     from ..plots.gradients import descents
     from .notices import print_feedback
 
-    policies, parameters = problem.policies(texts, ["UCB"]), names or None
+    policies, parameters = bandits.policies(texts, ["UCB"]), names or None
     outputs = claim(out, ["summary.csv", "tuning.png"])
     for policy in policies.values():  # refuse a later policy before any work on the first
         tuning.chosen_paths(policy, parameters)
     click.echo(f"Device: {devices_in_use()}.")
     schedule = print_feedback(feedback)
-    problem.announce()
+    bandits.announce()
     settings: Any = {"horizon": horizon, "steps": steps, "runs": runs, "smoothing": smoothing}
     settings |= {"engine": engine or "auto", "feedback": feedback}
-    arms = [group.arms for group in problem.groups]
+    arms = [group.arms for group in bandits.groups]
     tuned = {
         text: tuning.tune(policy, arms, key=seed, parameters=parameters, **settings)
         for text, policy in policies.items()

@@ -127,7 +127,7 @@ def _flag(name: str) -> str:
 
 
 def arms_options(command: Command) -> Command:
-    """Add the options that state the arms. The command gets them as `problem`."""
+    """Add the options that state the arms. The command gets them as `bandits`."""
 
     @functools.wraps(command)
     def loading(means: Any, arms: Any, data: Any, minimize: bool, imports: Any, **rest: Any) -> Any:
@@ -142,9 +142,9 @@ def arms_options(command: Command) -> Command:
 
         from ..arms.base import Arms
         from ..arms.discrete import Bernoulli
-        from ..files.importing import import_classes
         from ..files.names import Names
-        from .problem import Problem, numbered
+        from ..files.user_code import import_classes
+        from .bandits import Bandits, numbered
 
         names = Names(import_classes(imports))
         if data is None:
@@ -153,7 +153,7 @@ def arms_options(command: Command) -> Command:
             from ..files.tables import read_instances
 
             groups = read_instances(data, **table)
-        return command(problem=Problem(groups, minimize, names), **rest)
+        return command(bandits=Bandits(groups, minimize, names), **rest)
 
     options = [
         click.option("--means", metavar="P,P,...", help="The means of Bernoulli arms."),

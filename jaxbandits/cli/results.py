@@ -73,8 +73,8 @@ def table(
         raise click.UsageError("--math goes with --format markdown or latex")
     from ..analysis.summaries import summarize
     from ..files import markup
-    from ..files.importing import import_classes
     from ..files.output import csv_bytes
+    from ..files.user_code import import_classes
 
     import_classes(imports)
     found = summarize(_loaded(folder, select), average, against)
@@ -139,8 +139,8 @@ def plot(
     out = out or folder / f"{kind or 'regret'}.png"
     if (form := out.suffix.lower()[1:]) not in ("png", "pdf", "svg"):
         raise click.UsageError(f"--out takes a .png, .pdf or .svg file, not {out}")
-    from ..files.importing import import_classes
     from ..files.output import figure_bytes
+    from ..files.user_code import import_classes
     from ..plots import sweeps
 
     draw = getattr(sweeps, _KINDS[kind] if kind else "overview")

@@ -1,4 +1,4 @@
-"""Settings of the process that shorten a command, most of which is importing and compiling."""
+"""The process in which a command runs: its devices, and settings that shorten its start."""
 
 import atexit
 import contextlib
@@ -126,3 +126,22 @@ def rare_garbage_collection() -> Iterator[None]:
         yield
     finally:
         gc.set_threshold(*thresholds)
+
+
+def devices_in_use() -> str:
+    """Commands print it, since JAX takes the CPU in silence if it sees no card."""
+    from ..numerics.backend import devices
+
+    first, *others = devices()
+    return f"{len(others) + 1} x " * bool(others) + first.device_kind
+
+
+def failure_to_start() -> str | None:
+    """Why JAX has no device, if it is loaded and has none."""
+    try:
+        if "jax" in sys.modules:
+            devices_in_use()
+    except (RuntimeError, AssertionError) as error:  # the second, if all that it may use are absent
+        asked = os.environ.get("JAX_PLATFORMS", "")
+        return f"JAX found no device that works, with JAX_PLATFORMS={asked}. {error}".strip()
+    return None

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from .devices import devices_in_use
 from .inputs import Count, engine_option, import_option, out_option
 from .outputs import COMPARE_FILES, SweepFigure, holds_a_sweep, outputs_in
-from .table import print_table, rounded
+from .startup import devices_in_use
+from .table import print_designs, print_table, rounded
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -65,8 +65,8 @@ def sweep(
         raise click.UsageError("--gpu goes with --distributed or --coordinator")
     if (distributed or peers["coordinator"]) and not dry_run:
         _join(gpus, **peers)
-    from ..files.importing import import_classes
     from ..files.output import figure_bytes
+    from ..files.user_code import import_classes
     from ..plots.sweeps import overview
     from ..sweeps import hosts
     from ..sweeps.api import perform
@@ -162,7 +162,6 @@ def _print_summary(results: "xr.Dataset") -> None:
     from ..analysis.cells import Cells, label_of
     from ..analysis.summaries import summarize
     from ..numerics.estimates import Estimate
-    from .designs import print_designs
     from .notices import print_if_single
 
     count = results.sizes.get("instance", 1)

@@ -1,7 +1,7 @@
 """Printing tables."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -10,6 +10,16 @@ from ..files.markup import Number
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from ..numerics.estimates import Estimate
+
+_HEADINGS = {
+    "stopped": "stopped",
+    "correct": "named the best",
+    "rounds_mean": "rounds played",
+    "rounds_p90": "90th percentile",
+    "false_winners": "false winners",
+}
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -61,3 +71,28 @@ def _cell(value: Any, form: str) -> str:
     return Number(
         "" if math.isnan(value) else format(value, form if isinstance(value, float) else "")
     )
+
+
+def print_designs(labels: Sequence[str], designs: Sequence[Mapping[str, "Estimate"]]) -> None:
+    """The figures of a stopping rule, with a row for each label."""
+    from ..stopping.figures import QUANTILE
+
+    def cell(name: str, design: Mapping[str, "Estimate"]) -> str:
+        mean, stderr = design[name]
+        if name == "rounds_p90" and design["stopped"].mean < QUANTILE:
+            return "the horizon"
+        is_share = not name.startswith("rounds")
+        form = ".2%" if is_share else f",.{min(decimals_for([mean], [stderr]), 1)}f"
+        return f"{mean:{form}}" + f" ({stderr:{form}})" * (not math.isnan(stderr))
+
+    names = list(designs[0])
+    rows = ([x, *(cell(name, d) for name in names)] for x, d in zip(labels, designs, strict=True))
+    print_table(["policy", *(_HEADINGS[name] for name in names)], rows)
+    click.echo("\nStandard errors are in brackets.")
+    if "false_winners" in names:
+        click.echo("False winners are the runs that stop when every arm is the even mix of all.")
+    if any(design["stopped"].mean < 1 for design in designs):
+        click.echo(
+            "Some runs reached the horizon without stopping. They count with the rounds that they "
+            "played, which are no stopping times."
+        )

@@ -21,8 +21,8 @@ from .plan import Plan
 FORMAT_VERSION = 1
 _SLAB = 2**20  # entries handled at once, so that no temporary rivals the results
 
-Block = Mapping[str, np.ndarray]
-"""Finished runs, one a row: their `cell` and `run`, and each variable that a run has."""
+Arrays = Mapping[str, np.ndarray]
+"""What a file of work holds. Finished runs are rows, with their `cell`, `run` and variables."""
 
 
 def grid_of(plan: Plan, attrs: Mapping[str, Any]) -> xr.Dataset:
@@ -77,7 +77,7 @@ def _arms(plan: Plan) -> dict[str, Any]:
     return variables
 
 
-def filled(grid: xr.Dataset, earlier: xr.Dataset | None, blocks: Iterable[Block]) -> xr.Dataset:
+def filled(grid: xr.Dataset, earlier: xr.Dataset | None, blocks: Iterable[Arrays]) -> xr.Dataset:
     """The results, from an `earlier` sweep with fewer runs or policies, and blocks of the rest."""
     dims, shape = grid["tile_width"].dims, grid["tile_width"].shape
     lanes, floats = (math.prod(shape), int(grid.attrs["runs"])), grid.attrs["precision"]

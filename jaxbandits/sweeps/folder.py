@@ -26,10 +26,11 @@ from ..files.ownership import Outputs, is_plain_file
 from ..stopping.figures import columns
 from . import locking
 from .additions import kept_cells
-from .dataset import FORMAT_VERSION, Block, designs, filled, summary
+from .dataset import FORMAT_VERSION, Arrays, designs, filled, summary
 
 _OUTPUTS = ("summary.csv", "regret.png")
-_WORK = r"(block-[0-9a-f]{12}-[0-9a-f]{32}|flight-[0-9a-f]{12}-\d+-\d+)\.npz"
+CHECKPOINT = "flight"  # starts the name of a checkpoint's file, which is part of the format
+_WORK = rf"(block-[0-9a-f]{{12}}-[0-9a-f]{{32}}|{CHECKPOINT}-[0-9a-f]{{12}}-\d+-\d+)\.npz"
 _DRAFT = rf"\.(results\.nc|grid\.nc|(summary\.csv|regret\.png|{_WORK})\.[0-9a-f]{{32}})\.tmp"
 # It ends a file, with the checksum of all before it, since HDF5 can hang on a damaged one. Each
 # variable has a checksum too, for a file whose end is damaged or that another program has copied.
@@ -111,7 +112,7 @@ class Folder:
     def files(self, grid: xr.Dataset, kind: str) -> list[Path]:
         return sorted(self.work.glob(f"{kind}-{grid.attrs.get('token')}-*.npz"))
 
-    def saved(self, grid: xr.Dataset, kind: str, *keys: str) -> Iterator[Block]:
+    def saved(self, grid: xr.Dataset, kind: str, *keys: str) -> Iterator[Arrays]:
         """The arrays, or some of them, in each of this sweep's files of one kind."""
         for file in self.files(grid, kind):
             with contextlib.suppress(FileNotFoundError):  # its writer has since removed it
@@ -255,7 +256,7 @@ def _naming(path: Path) -> Iterator[None]:
         raise OSError(error.errno, advice, error.filename or str(path)) from error
 
 
-def read_arrays(file: Path, *keys: str) -> Block:
+def read_arrays(file: Path, *keys: str) -> Arrays:
     try:
         with file.open("rb") as source, np.load(source) as arrays:
             return {key: arrays[key] for key in keys or arrays}

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..engine.executor import Block, Task
 from ..engine.tiles import Tiling
-from .folder import Folder, read_arrays
+from .folder import CHECKPOINT, Folder, read_arrays
 from .observed import variables_of
 from .plan import Part
 
@@ -20,14 +20,14 @@ _FILE_BYTES = 4 * 2**20  # a smaller file of runs is rewritten with more, which 
 
 
 class Journal:
-    """A flight is a block that is saved part of the way. It is known by the first of its lanes.
+    """A checkpoint is a block that is saved part of the way, known by the first of its lanes.
 
     One that was saved in another `environment` is played again from its start.
     """
 
     def __init__(self, folder: Folder, token: str, part: Part, environment: str) -> None:
         self.folder, self.token, self.part, self.environment = folder, token, part, environment
-        self._flushed, self._flights = time.monotonic(), dict[int, float]()
+        self._flushed, self._checkpoints = time.monotonic(), dict[int, float]()
         self._superseded: list[Path] = []
         self._lanes_left = 0
         self._start_file()
@@ -41,19 +41,19 @@ class Journal:
         cell, run = np.divmod(lanes, self.part.job.runs)
         return {"cell": self.part.cells[cell], "run": run}
 
-    def _flight_file(self, lanes: np.ndarray) -> Path:
+    def _checkpoint_file(self, lanes: np.ndarray) -> Path:
         first = self._rows_of(lanes[0])
-        return self.folder.work / f"flight-{self.token}-{first['cell']}-{first['run']}.npz"
+        return self.folder.work / f"{CHECKPOINT}-{self.token}-{first['cell']}-{first['run']}.npz"
 
-    def task(self, tiling: Tiling, to_do: np.ndarray, flights: list[Any]) -> Task:
-        """The task that plays the lanes marked in `to_do`, from their flights where it can."""
+    def task(self, tiling: Tiling, to_do: np.ndarray, checkpoints: list[Any]) -> Task:
+        """The task that plays the lanes marked in `to_do`, from any checkpoints that fit."""
         part, resumed, self._lanes_left = self.part, [], int(to_do.sum())
-        for cells, runs, environment in flights:
+        for cells, runs, environment in checkpoints:
             if environment != self.environment or cells[0] not in part.cells:
                 continue
             lanes = np.searchsorted(part.cells, cells) * part.job.runs + runs
             if runs.max() < part.job.runs and len(lanes) <= tiling.lanes and to_do[lanes].all():
-                resumed.append((lanes, functools.partial(_restore, self._flight_file(lanes))))
+                resumed.append((lanes, functools.partial(_restore, self._checkpoint_file(lanes))))
                 to_do[lanes] = False
         return Task(part.job, np.flatnonzero(to_do), tiling, resumed=resumed, tag=self)
 
@@ -61,15 +61,15 @@ class Journal:
         first = block.lanes[0]
         if block.finished:
             self._rows.append({**self._rows_of(block.lanes), **variables_of(block.report)})
-            self._superseded.append(self._flight_file(block.lanes))
+            self._superseded.append(self._checkpoint_file(block.lanes))
             self._unsaved, self._lanes_left = True, self._lanes_left - len(block.lanes)
-            self._flights.pop(first, None)
-        elif is_due(self._flights.setdefault(first, time.monotonic())):
+            self._checkpoints.pop(first, None)
+        elif is_due(self._checkpoints.setdefault(first, time.monotonic())):
             leaves = enumerate(jax.tree.leaves((block.t, block.runs, block.report)))
             labels = self._rows_of(block.lanes) | {"environment": np.array(self.environment)}
             state = {f"leaf{n}": _stored(leaf) for n, leaf in leaves}
-            self.folder.save(self._flight_file(block.lanes).name, labels | state)
-            self._flights[first] = time.monotonic()
+            self.folder.save(self._checkpoint_file(block.lanes).name, labels | state)
+            self._checkpoints[first] = time.monotonic()
         if is_due(self._flushed) or not self._lanes_left:
             self.flush()
 
@@ -86,7 +86,7 @@ class Journal:
 
 
 def _restore(file: Path, fresh: Block) -> Block:
-    """The block that a flight holds, if it has the form of the fresh one."""
+    """The block that a checkpoint holds, if it has the form of the fresh one."""
     leaves, structure = jax.tree.flatten((fresh.t, fresh.runs, fresh.report))
     arrays = [array for key, array in read_arrays(file).items() if key.startswith("leaf")]
     if [(x.shape, x.dtype) for x in arrays] != [(x.shape, x.dtype) for x in map(_stored, leaves)]:

@@ -16,7 +16,7 @@ from ..engine.simulation import require_valid_runs, warn_of_blind_rounds
 from . import hosts
 from .additions import kept_cells, kept_labels, with_additions
 from .dataset import grid_of
-from .folder import Folder, new_token
+from .folder import CHECKPOINT, Folder, new_token
 from .journal import Journal
 from .methods import unlike_runs
 from .plan import Plan
@@ -132,8 +132,8 @@ def _play_share(
         mine = tiles % jax.process_count() == jax.process_index()
         to_do[part.cells] &= mine.reshape(len(part.cells), -1)
         turn = tiles[-1] + 1
-    flights = [
-        tuple(x.values()) for x in folder.saved(grid, "flight", "cell", "run", "environment")
+    checkpoints = [
+        tuple(x.values()) for x in folder.saved(grid, CHECKPOINT, "cell", "run", "environment")
     ]
     rounds = sum(int(to_do[part.cells].sum()) * part.job.horizon for part in plan.parts)
     journals: list[Journal] = []
@@ -147,7 +147,7 @@ def _play_share(
                 here = f"{scheme()} {engine} {part.job.survey.digest}"
                 here += new_token() * bool(part.job.survey.callbacks)  # so no state is trusted
                 journals.append(Journal(folder, grid.attrs["token"], part, here))
-                yield journals[-1].task(tiling, to_do[part.cells].ravel(), flights)
+                yield journals[-1].task(tiling, to_do[part.cells].ravel(), checkpoints)
 
     with reporting(progress, rounds) as report, contextlib.closing(execute(tasks())) as blocks:
         try:

@@ -7,8 +7,7 @@ from click.testing import CliRunner
 import jaxbandits as jb
 from jaxbandits.arms.negation import minimized
 from jaxbandits.cli import main
-from jaxbandits.cli.labels import arm_labels
-from jaxbandits.cli.problem import numbered
+from jaxbandits.cli.bandits import arm_labels, numbered
 from tests.support import assert_within_error, reference
 
 SOFTELIM = next(row for row in reference("exact") if row["policy"] == "SoftElim")

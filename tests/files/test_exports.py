@@ -31,8 +31,8 @@ ADVERTS = {"arm": "Headline", "successes": "Conversions", "trials": "Impr."}
 
 @click.command()
 @arms_options
-def names(problem):
-    click.echo("|".join(problem.given[0].arm_names[0]))
+def names(bandits):
+    click.echo("|".join(bandits.given[0].arm_names[0]))
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,9 @@ import pytest
 
 import jaxbandits as jb
 from jaxbandits import models
-from jaxbandits.files.importing import import_classes
 from jaxbandits.files.names import Names
 from jaxbandits.files.rescaling import fitted
+from jaxbandits.files.user_code import import_classes
 
 
 def parse_policy(text, classes=()):

@@ -54,13 +54,13 @@ def band(ax):
 
 @pytest.mark.parametrize(("instances", "runs"), [(1, 2), (1, 5), (3, 2), (100, 2)])
 def test_bands_cover_95_percent(instances, runs):
-    """Each round is a trial. Two policies share their luck, which must not count twice."""
+    """Each round is a trial. Two policies meet the same rewards, which must not count twice."""
     trials, cells = 2000, ("variant", "instance")
-    luck = np.random.default_rng(0).normal(size=(instances, runs, trials))
+    noise = np.random.default_rng(0).normal(size=(instances, runs, trials))
     means = np.arange(instances)
     results = xr.Dataset(
         {
-            "regret": ((*cells, "run", "t"), [means[:, None, None] + luck] * 2),
+            "regret": ((*cells, "run", "t"), [means[:, None, None] + noise] * 2),
             "done": ((*cells, "run"), np.ones((2, instances, runs), bool)),
             "tile_width": (cells, np.ones((2, instances))),
             "arm_mean": (("instance", "arm"), np.ones((instances, 2))),

@@ -22,7 +22,7 @@ def names(folder):
 
 
 def watch_restores(monkeypatch):
-    """The rounds from which flights go on."""
+    """The rounds from which checkpoints go on."""
     starts, restore = [], journal._restore
 
     def watched(file, fresh):
@@ -152,7 +152,7 @@ def test_a_mistyped_sweep_that_saved_nothing_gives_way(unbroken, tmp_path):
     xr.testing.assert_identical(jb.sweep(SETTINGS, tmp_path), unbroken)
 
 
-def test_the_engine_may_change_but_a_flight_stays_with_its_own(tmp_path, monkeypatch):
+def test_the_engine_may_change_but_a_checkpoint_stays_with_its_own(tmp_path, monkeypatch):
     settings = {"horizon": 3_000, "runs": 1}
     with monkeypatch.context() as patch:
         patch.setattr(journal, "SAVE_SECONDS", 0)
