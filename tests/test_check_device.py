@@ -7,6 +7,7 @@ import sys
 import jax
 import pytest
 
+import jaxbandits as jb
 from jaxbandits.engine import compiling
 from scripts.devices import checking
 from tests.engine import cards
@@ -58,6 +59,20 @@ def test_a_sound_card_passes(script, capsys):
         script()
     said = capsys.readouterr().out
     assert "| 100.0% | 100.0% |" in said and said.endswith("PASSED for xla and kernel.\n")
+
+
+def test_a_card_whose_runs_differ_from_the_cpus_fails(script, monkeypatch, capsys):
+    """Here the card is the CPU, which would agree with itself, so it gets other rewards."""
+    simulate, greedy = jb.simulate, {"policy": jb.Greedy(), "arms": jb.Bernoulli([0.5, 0.4])}
+
+    def faulty(**arguments):
+        return simulate(**arguments, key=int(jax.default_device.value is None))
+
+    monkeypatch.setattr(checking, "cases", lambda: {"Greedy": greedy})
+    monkeypatch.setattr(jb, "simulate", faulty)
+    with pytest.raises(SystemExit, match="check FAILED"):
+        script()
+    assert "% FAILED |" in capsys.readouterr().out
 
 
 def test_a_kernel_that_raises_ends_in_a_verdict(script, capsys):

@@ -2,6 +2,7 @@ import csv
 import os
 import subprocess
 import sys
+import types
 
 import jax
 import matplotlib as mpl
@@ -177,6 +178,22 @@ def test_a_users_error_keeps_its_place(compare, tmp_path, monkeypatch, body, exp
     done = compare("--import", "own.py", "--means", "0.9,0.6", "--policy", "Mine")
     (line,) = done.stderr.splitlines()
     assert expected in line
+
+
+def test_the_devices_are_named(compare, monkeypatch):
+    """On a CPU, a command that always said "cpu" would pass any other test."""
+
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    def with_cards(*arguments, plan=comparison.plan, **options):
+        jobs, card = plan(*arguments, **options), types.SimpleNamespace(device_kind="NVIDIA H100")
+        monkeypatch.setattr(jax, "local_devices", lambda backend: [card, card])
+        return jobs
+
+    monkeypatch.setattr(comparison, "plan", with_cards)
+    monkeypatch.setattr(comparison, "averages", stop)
+    assert "Device: 2 x NVIDIA H100." in compare("--means", "1,0", "--policy", "UCB").stdout
 
 
 def test_no_device_is_one_line(compare, monkeypatch):

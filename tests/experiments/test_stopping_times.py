@@ -9,6 +9,7 @@ from tests.support import STANDARD_ERRORS
 def test_no_policy_beats_the_bound_and_tracking_beats_even_shares(tmp_path):
     coins = stopping_times.run(tmp_path, small=True)["Coins"]
     tracking, even = coins["TrackAndStop"], coins["RoundRobin"]
-    assert all(np.all(np.greater(coins[name]["mean"], coins["bound"])) for name in list(coins)[3:])
+    for name in ("TrackAndStop", "TopTwo", "RoundRobin"):
+        assert np.greater(coins[name]["mean"], coins["bound"]).tolist() == [True, True]
     margin = STANDARD_ERRORS * np.hypot(tracking["stderr"], even["stderr"])
     assert np.all(tracking["mean"] + margin < even["mean"])
