@@ -2,14 +2,14 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
+from typing import final
 
 import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 
 from ..numerics.streams import Stream
-from ..parameters import stands_for
-from .base import DRAWING, Arms, Sampler, Support
+from .base import Arms, Sampler, Support
 from .quadrature import Atoms
 
 
@@ -21,6 +21,7 @@ def concatenate(parts: Iterable[Arms]) -> Arms:
     return Concatenation(listed)
 
 
+@final
 class Concatenation(Arms):
     parts: tuple[Arms, ...]
 
@@ -74,7 +75,6 @@ class Concatenation(Arms):
         return self.join([part.variances for part in self.parts])
 
     @property
-    @stands_for("means", *DRAWING)
     def are_coins(self) -> bool:
         return all(part.are_coins for part in self.parts)
 
@@ -103,9 +103,9 @@ class _Switch(Sampler):
     parts: tuple[Sampler, ...]
     bounds: tuple[int, ...] = eqx.field(static=True)
 
-    def draw(self, arm: Array, stream: Stream) -> Array:
+    def sample_arm(self, arm: Array, stream: Stream) -> Array:
         reward = jnp.zeros(())
         for part, (first, end) in zip(self.parts, itertools.pairwise(self.bounds), strict=True):
-            own = part.draw(jnp.clip(arm, first, end - 1) - first, stream)
+            own = part.sample_arm(jnp.clip(arm, first, end - 1) - first, stream)
             reward = jnp.where(arm >= first, own, reward)
         return reward

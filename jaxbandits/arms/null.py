@@ -12,7 +12,7 @@ from .gaps import exact_means
 
 
 def pooled(arms: Arms) -> Arms:
-    """As many arms, each with the even mixture of the laws of `arms` and with luck of its own."""
+    """As many arms, each with the even mixture of the laws of `arms` and with draws of its own."""
     means = exact_means(arms)
     if not arms.are_coins:
         return _Mixture(arms, np.argsort(means, axis=-1))
@@ -55,7 +55,9 @@ class _AnyArm(Sampler):
     sampler: Sampler
     order: Array = parameter(ndim=1)
 
-    def draw(self, arm: Array, stream: Stream) -> Array:
+    def sample_arm(self, arm: Array, stream: Stream) -> Array:
         choice, rest = stream.split()
         source = self.order[choice.integer(len(self.order))].astype(jnp.int32)
-        return self.sampler.draw(source, Stream.of_arm(rest.bits(), 0, 0))  # a whole stream again
+        return self.sampler.sample_arm(
+            source, Stream.of_arm(rest.bits(), 0, 0)
+        )  # a whole stream again

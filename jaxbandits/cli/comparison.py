@@ -1,4 +1,4 @@
-"""Several policies on the same luck, averaged over instances with any numbers of arms."""
+"""Several policies on the same rewards, averaged over instances with any numbers of arms."""
 
 import contextlib
 import dataclasses
@@ -9,7 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import models
+from ..analysis.averages import Sampling
 from ..arms.gaps import exact_gaps
+from ..arms.null import pooled
+from ..engine.calibration import calibrated, calibrating
 from ..engine.executor import Block, Task, execute
 from ..engine.job import Job
 from ..engine.progress import Progress
@@ -18,20 +21,25 @@ from ..files.groups import InstanceGroup
 from ..files.rescaling import reward_range
 from ..numerics.estimates import Estimate, RunningEstimate
 from ..policies.base import Policy
+from ..stopping.figures import mean_of
 from ..theory.divergences import lower_bound
 
 MAX_RUNS = 10**8  # of all policies and instances together; each keeps its final regret
+_FALSE_WINNERS = 500  # that a calibration meets, which sets its rate to within 4.5% of itself
 
 Jobs = dict[str, list[Job]]
 """For each policy, the jobs that play every instance, in the order of the groups."""
 
+Ranking = dict[str, dict[str, Estimate]]
+"""For each policy, best first, its figures by name."""
+
 
 class Average(NamedTuple):
-    """One policy's regret, averaged over runs and instances."""
+    """One policy's regret, averaged over runs and instances, and how each of its runs ended."""
 
     t: np.ndarray  # [C]
     mean: np.ndarray  # [C]
-    stderr: np.ndarray  # [C]; from the luck of the runs, with the instances held fixed
+    stderr: np.ndarray  # [C]; from the noise of the runs, with the instances held fixed
     final: np.ndarray  # [instances, runs]: the regret at the horizon
     # Likewise, with a stopping rule.
     stopped: Any = None
@@ -44,10 +52,24 @@ class Average(NamedTuple):
         """The degrees of freedom behind `stderr`, pooled over the instances."""
         return self.final.size - len(self.final)
 
-    def difference(self, other: "Average") -> Estimate:
-        """The final regret less another's, run by run."""
-        each = Estimate.over_runs(self.final - other.final, axis=-1)
-        return each.summed(weight=1 / len(self.final))
+
+def ranking(results: Mapping[str, Average]) -> Ranking:
+    """Each policy's figures, as in `summarize` over the instances and against the best."""
+    names = sorted(results, key=lambda name: results[name].mean[-1])
+    instances, runs = results[names[0]].final.shape
+
+    def stacked(field: str) -> np.ndarray:
+        return np.concatenate([getattr(results[name], field) for name in names])
+
+    has_rule = results[names[0]].stopped is not None
+    stops = [stacked(field) for field in ("stopped", "correct", "stopped_at") if has_rule]
+    policy, instance = np.divmod(np.arange(len(names) * instances), instances)
+    sampling = Sampling(np.broadcast_to(True, (len(policy), runs)), instance)
+    found = sampling.summary(policy, stacked("final"), np.zeros(len(names), int), stops)
+    return {
+        name: {figure: Estimate(mean[row], stderr[row]) for figure, (mean, stderr) in found.items()}
+        for row, name in enumerate(names)
+    }
 
 
 def plan(
@@ -150,3 +172,49 @@ def applicable_bound(
             return None
     constant = float(np.concatenate(constants).mean())
     return constant if constant * math.log(horizon) > 0 else None
+
+
+def on_null_arms(jobs: Jobs) -> Jobs:
+    """Of the instances that have several arms, since a single arm is never a false winner."""
+    nulls: Jobs = {}
+    for name, each in jobs.items():
+        for job in (job for job in each if job.arms.n_arms > 1):
+            nulls.setdefault(name, []).append(dataclasses.replace(job, arms=pooled(job.arms)))
+    return nulls
+
+
+def calibrations(jobs: Jobs, rate: float) -> Jobs:
+    """On other rewards than any seed's, so that the rate which is then reported is a fresh one."""
+    if not (nulls := on_null_arms(jobs)):
+        raise ValueError("--false-winners needs at least two arms")
+    instances = sum(math.prod(job.shape) for job in next(iter(nulls.values())))
+
+    def of(job: Job) -> Job:
+        runs = max(job.runs, math.ceil(_FALSE_WINNERS / rate / instances))
+        key = ~job.key[0], job.key[1]
+        return calibrating(dataclasses.replace(job, runs=runs, key=key), rate)
+
+    planned = {name: list(map(of, each)) for name, each in nulls.items()}
+    require_few_runs(sum(job.size for each in planned.values() for job in each))
+    return planned
+
+
+def with_calibrated_rules(jobs: Jobs, planned: Jobs, rate: float, progress: Progress) -> Jobs:
+    """Each policy gets one rule, which meets the rate on average over the instances."""
+
+    def fitted(name: str, null: Average) -> list[Job]:
+        rule: Any = jobs[name][0].rule
+        try:
+            rule = calibrated(rule, null.largest.ravel(), rate)
+        except ValueError as error:
+            raise ValueError(f"{name}: {error}") from None
+        return [dataclasses.replace(job, rule=rule) for job in jobs[name]]
+
+    return {name: fitted(name, null) for name, null in averages(planned, progress).items()}
+
+
+def judged(summary: Mapping[str, Estimate], null: Average | None) -> dict[str, Estimate]:
+    """The figures of a policy's stopping rule."""
+    found = {name: x for name, x in summary.items() if name not in ("regret", "difference")}
+    found["rounds_p90"] = Estimate(int(found["rounds_p90"].mean), found["rounds_p90"].stderr)
+    return found | {"false_winners": mean_of(null.stopped) if null else Estimate(0.0, 0.0)}

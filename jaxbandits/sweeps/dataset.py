@@ -21,8 +21,8 @@ from .plan import Plan
 FORMAT_VERSION = 1
 _SLAB = 2**20  # entries handled at once, so that no temporary rivals the results
 
-Block = Mapping[str, np.ndarray]
-"""Finished runs, one a row: their `cell` and `run`, and each variable that a run has."""
+Arrays = Mapping[str, np.ndarray]
+"""What a file of work holds. Finished runs are rows, with their `cell`, `run` and variables."""
 
 
 def grid_of(plan: Plan, attrs: Mapping[str, Any]) -> xr.Dataset:
@@ -77,7 +77,7 @@ def _arms(plan: Plan) -> dict[str, Any]:
     return variables
 
 
-def filled(grid: xr.Dataset, earlier: xr.Dataset | None, blocks: Iterable[Block]) -> xr.Dataset:
+def filled(grid: xr.Dataset, earlier: xr.Dataset | None, blocks: Iterable[Arrays]) -> xr.Dataset:
     """The results, from an `earlier` sweep with fewer runs or policies, and blocks of the rest."""
     dims, shape = grid["tile_width"].dims, grid["tile_width"].shape
     lanes, floats = (math.prod(shape), int(grid.attrs["runs"])), grid.attrs["precision"]
@@ -164,13 +164,10 @@ def summary(results: xr.Dataset) -> pd.DataFrame:
     return table if "horizon" in results.dims else table.drop(columns="horizon")
 
 
-def designs(
-    results: xr.Dataset, over: tuple[str, ...] = (), sampled: bool = False
-) -> dict[str, Estimate]:
-    """The figures of a finished sweep's rule, for each cell or group of cells, if it has a rule."""
+def designs(results: xr.Dataset) -> dict[str, Estimate]:
+    """The figures of a finished sweep's rule for each cell, if it has a rule."""
     if "stops" not in results.attrs:
         return {}
-    runs, merged = results.sizes["run"], math.prod(results.sizes[dim] for dim in over)
-    ends = (results[x].transpose(..., *over, "run") for x in ("stopped", "correct", "stopped_at"))
-    stopped, correct, stopped_at = (each.values.reshape(-1, merged, runs) for each in ends)
-    return figures(stopped, correct, stopped_at, sampled)
+    ends = (results[name].values for name in ("stopped", "correct", "stopped_at"))
+    stopped, correct, stopped_at = (x.reshape(-1, 1, results.sizes["run"]) for x in ends)
+    return figures(stopped, correct, stopped_at)

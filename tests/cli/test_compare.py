@@ -2,6 +2,7 @@ import csv
 import os
 import subprocess
 import sys
+import types
 
 import jax
 import matplotlib as mpl
@@ -179,6 +180,22 @@ def test_a_users_error_keeps_its_place(compare, tmp_path, monkeypatch, body, exp
     assert expected in line
 
 
+def test_the_devices_are_named(compare, monkeypatch):
+    """On a CPU, a command that always said "cpu" would pass any other test."""
+
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    def with_cards(*arguments, plan=comparison.plan, **options):
+        jobs, card = plan(*arguments, **options), types.SimpleNamespace(device_kind="NVIDIA H100")
+        monkeypatch.setattr(jax, "local_devices", lambda backend: [card, card])
+        return jobs
+
+    monkeypatch.setattr(comparison, "plan", with_cards)
+    monkeypatch.setattr(comparison, "averages", stop)
+    assert "Device: 2 x NVIDIA H100." in compare("--means", "1,0", "--policy", "UCB").stdout
+
+
 def test_no_device_is_one_line(compare, monkeypatch):
     """As JAX fails under JAX_PLATFORMS=cuda with no card."""
 
@@ -280,12 +297,14 @@ def test_programs_are_cached_and_a_blocked_cache_does_no_harm(tmp_path, usable):
     done = run_module("compare", *arguments, "--out", tmp_path, XDG_CACHE_HOME=str(cache))
     assert "Warning" not in done.stderr
     assert float(rows(tmp_path / "summary.csv")[0]["regret"]) == pytest.approx(0.3)
-    assert any(cache.glob("jaxbandits/*advance*")) == usable
+    assert any(cache.glob("jaxbandits/*-cache")) == usable
     if usable:
-        [entry] = cache.glob("jaxbandits/*advance*")
+        entry, *others = cache.glob("jaxbandits/*-cache")
+        written = [other.stat().st_mtime_ns for other in others]
         entry.write_bytes(cut := entry.read_bytes()[:100])
         done = run_module("compare", *arguments, "--out", tmp_path, XDG_CACHE_HOME=str(cache))
         assert "Warning" not in done.stderr and len(entry.read_bytes()) > len(cut)
+        assert written == [other.stat().st_mtime_ns for other in others]
 
 
 @pytest.fixture
