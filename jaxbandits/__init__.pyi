@@ -3,8 +3,8 @@ from . import models as models
 from . import plots as plots
 from . import stopping as stopping
 from . import theory as theory
-from .arms.assumptions import Assumptions as Assumptions
 from .analysis.summaries import summarize as summarize
+from .arms.assumptions import Assumptions as Assumptions
 from .arms.base import Arms as Arms
 from .arms.base import Support as Support
 from .arms.concatenation import concatenate as concatenate
@@ -23,11 +23,7 @@ from .arms.heavy_tailed import LogNormal as LogNormal
 from .arms.heavy_tailed import Pareto as Pareto
 from .arms.heavy_tailed import StudentT as StudentT
 from .arms.moments import moment as moment
-from .engine.calibration import calibrate as calibrate
-from .engine.feedback import Feedback as Feedback
-from .engine.recording import record_indices as record_indices
-from .engine.result import Result as Result
-from .engine.simulation import simulate as simulate
+from .engine.loop.feedback import Feedback as Feedback
 from .gradients.exact import exact_regret as exact_regret
 from .gradients.fluid import fluid_regret as fluid_regret
 from .gradients.sensitivities import sensitivity as sensitivity
@@ -68,6 +64,10 @@ from .policies.ucb import UCBV as UCBV
 from .policies.ucb import UCBTuned as UCBTuned
 from .policies.wrapper import Rescaled as Rescaled
 from .policies.wrapper import Wrapper as Wrapper
+from .simulation.calibration import calibrate as calibrate
+from .simulation.recording import record_indices as record_indices
+from .simulation.result import Result as Result
+from .simulation.simulating import simulate as simulate
 from .sweeps.api import load as load
 from .sweeps.api import sweep as sweep
 from .theory.confidence import confidence_sequence as confidence_sequence

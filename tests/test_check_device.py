@@ -8,7 +8,7 @@ import jax
 import pytest
 
 import jaxbandits as jb
-from jaxbandits.engine import compiling
+from jaxbandits.engine.execution import compiling
 from scripts.devices import checking
 from tests.engine import cards
 from tests.support import ROOT

@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 import xarray as xr
 
-from ..engine.result import Result
 from ..parameters import is_traced
+from ..simulation.result import Result
 from ..sweeps.axes import INSTANCE
 
 Results: TypeAlias = xr.Dataset | Result | Mapping[Any, Result]

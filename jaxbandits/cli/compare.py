@@ -13,7 +13,7 @@ from .startup import devices_in_use
 from .table import counted, decimals_for, print_designs, print_table
 
 if TYPE_CHECKING:
-    from ..engine.feedback import Feedback
+    from ..engine.loop.feedback import Feedback
     from .bandits import Bandits
     from .comparison import Average, Jobs, Ranking
 
@@ -92,7 +92,7 @@ def compare(
       jaxbandits compare --data tests.csv --instance test --arm headline \\
                          --successes clicks --trials impressions
     """
-    from ..engine.progress import reporting
+    from ..engine.execution.progress import reporting
     from . import comparison
     from .notices import print_feedback, print_if_single
 

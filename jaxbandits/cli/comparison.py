@@ -12,15 +12,16 @@ from .. import models
 from ..analysis.averages import Sampling
 from ..arms.gaps import exact_gaps
 from ..arms.null import pooled
-from ..engine.calibration import calibrated, calibrating
-from ..engine.executor import Block, Task, execute
-from ..engine.job import Job
-from ..engine.progress import Progress
-from ..engine.simulation import require_valid_runs, warn_of_failures
+from ..engine.execution.executor import Block, Task, execute
+from ..engine.execution.job import Job
+from ..engine.execution.progress import Progress
 from ..files.groups import InstanceGroup
 from ..files.rescaling import reward_range
 from ..numerics.estimates import Estimate, RunningEstimate
 from ..policies.base import Policy
+from ..simulation.calibration import calibrated, calibrating
+from ..simulation.requests import job_for
+from ..simulation.simulating import require_valid_runs, warn_of_failures
 from ..stopping.figures import mean_of
 from ..theory.divergences import lower_bound
 
@@ -80,10 +81,10 @@ def plan(
 
     def checked(name: str, group: InstanceGroup) -> Job:
         try:
-            job = Job.checked(policies[name], group.arms, instances=group.numbers, **options)
+            job = job_for(policies[name], group.arms, instances=group.numbers, **options)
         except (TypeError, ValueError) as error:
             raise ValueError(f"{name}: {error}") from None
-        job.review()
+        job.check_assumptions()
         return dataclasses.replace(job, runs=runs)  # it is played in blocks, so any size fits
 
     return {name: [checked(name, group) for group in groups] for name in policies}

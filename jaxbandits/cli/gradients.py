@@ -20,7 +20,7 @@ from .startup import devices_in_use
 from .table import decimals_for, print_table
 
 if TYPE_CHECKING:
-    from ..engine.feedback import Feedback
+    from ..engine.loop.feedback import Feedback
     from ..gradients.sensitivities import Row
     from ..policies.base import Policy
     from .bandits import Bandits

@@ -47,7 +47,7 @@ seed_option = click.option(
 engine_option = click.option(
     "--engine",
     type=click.Choice(["auto", "xla", "kernel"], case_sensitive=False),
-    help="kernel keeps each run in a GPU thread's registers; xla plays anything.  [default: auto]",
+    help="kernel is compiled machine code, and fastest; xla plays anything.  [default: auto]",
 )
 
 out_option = click.option(
@@ -88,7 +88,7 @@ def feedback_options(command: Command) -> Command:
     )
     @functools.wraps(command)
     def loading(every: int, delay: int, **rest: Any) -> Any:
-        from ..engine.feedback import Feedback
+        from ..engine.loop.feedback import Feedback
 
         feedback = Feedback(every, delay)
         return command(feedback=None if feedback.is_instant else feedback, **rest)

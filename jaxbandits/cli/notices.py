@@ -8,7 +8,7 @@ import numpy as np
 from ..arms.base import Arms
 from ..arms.gaps import level_means
 from ..arms.negation import pivot_for
-from ..engine.feedback import Feedback
+from ..engine.loop.feedback import Feedback
 from ..files.groups import InstanceGroup
 from .table import counted
 

@@ -13,10 +13,8 @@ from jax import Array
 
 from ..arms.base import Arms
 from ..arms.precision import is_blurred
-from ..engine.job import Job, as_horizon
-from ..engine.progress import Progress, ignore
-from ..engine.result import Result
-from ..engine.simulation import perform
+from ..engine.execution.job import Job
+from ..engine.execution.progress import Progress, ignore
 from ..numerics import backend, programs
 from ..parameters import (
     by_path,
@@ -28,6 +26,9 @@ from ..parameters import (
     with_values,
 )
 from ..policies.base import Policy
+from ..simulation.requests import as_horizon, job_for
+from ..simulation.result import Result
+from ..simulation.simulating import perform
 from . import scored
 from .coordinates import Problem, Values, own_shape, prefixed, within
 from .paired import secants
@@ -85,12 +86,12 @@ def checked_job(
 ) -> Job:
     """A job that saves what the baseline needs."""
     stops = baseline_stops(as_horizon(horizon))
-    return Job.checked(policy, arms, horizon=horizon, runs=runs, key=key, save_at=stops, **options)
+    return job_for(policy, arms, horizon=horizon, runs=runs, key=key, save_at=stops, **options)
 
 
 def play(job: Job, progress: Progress = ignore) -> Result:
     if not in_trace((job.policy, job.arms, job.key)):
-        job.review()
+        job.check_assumptions()
     return perform(job, progress)
 
 

@@ -16,7 +16,6 @@ from jaxtyping import Array, Float
 
 from ..arms.base import Arms
 from ..arms.precision import precise
-from ..engine.job import as_horizon, require_pair
 from ..numerics import programs
 from ..numerics.derivatives import one_unless_differentiated
 from ..numerics.selection import chance_of_largest
@@ -32,6 +31,7 @@ from ..parameters import (
 )
 from ..policies.base import Policy
 from ..policies.counts import BernoulliCounts
+from ..simulation.requests import as_horizon, require_pair
 from .coordinates import moved, own_unit, pace
 from .probabilities import passes_in_turn, probabilities, relative_cost
 from .scored import scored_paths

@@ -12,7 +12,6 @@ from jaxtyping import Array, Float
 
 from ..arms.base import Arms
 from ..arms.precision import in_float64, precise
-from ..engine.job import require_pair
 from ..models.ranks import upper_rank
 from ..numerics import programs
 from ..parameters import as_count, is_traced, is_valid, map_cells, plays_as
@@ -24,6 +23,7 @@ from ..policies.index import IndexPolicy, Stats
 from ..policies.klucb import KLUCB
 from ..policies.precision import needs_float64
 from ..policies.unwrapping import keeps_tally, unwrapped
+from ..simulation.requests import require_pair
 
 MAX_HORIZON = 10**18
 

@@ -7,11 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ..engine.job import Job
-from ..engine.progress import Progress
-from ..engine.simulation import perform
+from ..engine.execution.job import Job
+from ..engine.execution.progress import Progress
 from ..numerics import programs
 from ..parameters import batch_shape, by_path, is_valid, map_cells, specs_by_path, with_values
+from ..simulation.simulating import perform
 from .coordinates import Problem, moved, own_shape, own_unit, within
 
 

@@ -14,10 +14,10 @@ import numpy as np
 from jax import Array, lax
 
 from ..arms.base import Arms
-from ..engine.collecting import collect
-from ..engine.job import Job
-from ..engine.progress import Progress
-from ..engine.run import Keeps, Observer, Play, Report, Run, Setting, View
+from ..engine.execution.collecting import collect
+from ..engine.execution.job import Job
+from ..engine.execution.progress import Progress
+from ..engine.loop.run import Observer, Play, Report, RequiredStats, Run, Setting, View
 from ..numerics.selection import pick
 from ..numerics.streams import Stream
 from ..parameters import by_path, is_traced, parameter, with_values
@@ -69,7 +69,7 @@ class _ScoreSums(Observer):
     paths: tuple[str, ...] = eqx.field(static=True)
     stops: Any = parameter(ndim=None)
 
-    def takes_notes(self, keeps: Keeps) -> bool:
+    def takes_notes(self, required: RequiredStats) -> bool:
         return True
 
     def _of_choice(self, state: Any) -> Values:

@@ -13,8 +13,8 @@ import numpy as np
 from jax import Array
 
 from ..arms.base import Arms
-from ..engine.feedback import Feedback
-from ..engine.progress import Progress, reporting
+from ..engine.execution.progress import Progress, reporting
+from ..engine.loop.feedback import Feedback
 from ..numerics.estimates import Estimate
 from ..parameters import as_given, batch_shape, by_path, is_traced, with_values
 from ..policies.base import Policy
@@ -176,14 +176,16 @@ def batch_mean(
     """Each entry's share in the mean over the batch.
 
     `terms` are [*batch, samples, ...], with the samples on `axis`, and the entries have `shape`.
-    Instances are independent. Cells that differ only in the policy share luck, so they are added
+    Instances are independent. Cells that differ only in the policy share rewards, so they are added
     run by run first.
     """
 
     def share(term: Any) -> Estimate:
         own = (1,) * (term.ndim - 1 - len(shape)) + shape
-        luck = (1,) * (axis - len(instances)) + instances
-        together = term.sum(tuple(k for k in range(axis) if own[k] == luck[k] == 1), keepdims=True)
+        shared = (1,) * (axis - len(instances)) + instances
+        together = term.sum(
+            tuple(k for k in range(axis) if own[k] == shared[k] == 1), keepdims=True
+        )
         axes = tuple(k for k, size in enumerate(own) if size == 1)
         found = Estimate.over_runs(together, axis).summed(axes, 1 / math.prod(term.shape[:axis]))
         return Estimate(*(part.reshape(shape) for part in found))

@@ -9,10 +9,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ..engine.collecting import collect
-from ..engine.job import Job
-from ..engine.progress import Progress
-from ..engine.simulation import simulate
+from ..engine.execution.collecting import collect
+from ..engine.execution.job import Job
+from ..engine.execution.progress import Progress
 from ..numerics import programs
 from ..numerics.streams import Words, as_key, threefry, word
 from ..parameters import (
@@ -26,6 +25,7 @@ from ..parameters import (
     specs_by_path,
     with_values,
 )
+from ..simulation.simulating import simulate
 from .coordinates import Problem, moved, own_unit, pace, within
 
 WIDTH = 0.1

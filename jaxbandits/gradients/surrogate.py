@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from ..arms.base import Arms
-from ..engine.feedback import Feedback
+from ..engine.loop.feedback import Feedback
 from ..numerics.derivatives import one_unless_differentiated
 from ..numerics.streams import as_key
 from ..parameters import by_path, in_trace, is_traced

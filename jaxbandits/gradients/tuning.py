@@ -15,9 +15,9 @@ import optax
 from jax import Array
 
 from ..arms.base import Arms, require_arms
-from ..engine.feedback import Feedback
-from ..engine.job import Job
-from ..engine.progress import Progress, reporting
+from ..engine.execution.job import Job
+from ..engine.execution.progress import Progress, reporting
+from ..engine.loop.feedback import Feedback
 from ..numerics import programs
 from ..numerics.estimates import Estimate
 from ..numerics.streams import Words, threefry

@@ -10,8 +10,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ..engine.feedback import Refreshes
-from ..engine.run import Run, Setting, Way
+from ..engine.loop.feedback import Refreshes
+from ..engine.loop.run import Run, Setting, Stepper
 from ..numerics.counts import binomial, hypergeometric
 from ..numerics.streams import Stream, Words, word
 from ..numerics.tally import Sum
@@ -31,7 +31,7 @@ class _Batched(NamedTuple):
     hidden: Array  # [2, K]: the part of it that no report has shown yet
 
 
-class Batches(Way):
+class Batches(Stepper):
     refreshes: Refreshes
     size: int = eqx.field(static=True)  # more than the refreshes within one delay
     single: bool = eqx.field(static=True)  # float32 holds every count, and is far quicker

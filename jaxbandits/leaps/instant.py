@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ..engine.run import Run, Setting, Way
+from ..engine.loop.run import Run, Setting, Stepper
 from ..numerics.counts import binomial, hypergeometric, one_trial
 from ..numerics.selection import only_at, pick
 from ..numerics.shortcuts import in_any_lane
@@ -29,7 +29,7 @@ class _Leapt(NamedTuple):
     hidden_wins: Array
 
 
-class Leaps(Way):
+class Leaps(Stepper):
     p: Array = parameter(ndim=1)  # of the Bernoulli arms
 
     @property

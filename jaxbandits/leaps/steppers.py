@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.feedback import MAX_PENDING, Feedback
-from ..engine.run import Way
-from ..engine.ways import power_above, require_late_feedback
+from ..engine.loop.feedback import MAX_PENDING, Feedback
+from ..engine.loop.run import Stepper
+from ..engine.loop.steppers import power_above, require_late_feedback
 from ..policies.base import Policy
 from .batches import Batches
 from .instant import Leaps
@@ -16,7 +16,7 @@ _MAX_BATCHES = 10**9
 
 def leaping(
     policy: Policy, means: Any, horizon: int, feedback: Feedback | None, is_float64: bool
-) -> Way:
+) -> Stepper:
     if feedback is None:
         return Leaps(means)
     require_late_feedback(policy)

@@ -26,6 +26,18 @@ class Sum(NamedTuple):
         return Sum(value, term - (value - self.value))
 
 
+class Counts(NamedTuple):
+    """A `Tally` that keeps the pulls alone."""
+
+    pulls: Array
+
+    def record(self, arm: Array, reward: Array) -> "Counts":
+        return Counts(self.pulls + only_at(arm, 1, self.pulls))
+
+    def record_block(self, arm: Array, rewards: Array, count: Array) -> "Counts":
+        return Counts(self.pulls + only_at(arm, count, self.pulls))
+
+
 class Spread(NamedTuple):
     """Sums about each arm's first reward, which do not cancel when the mean is far from 0."""
 

@@ -9,8 +9,8 @@ from matplotlib.ticker import PercentFormatter
 
 from ..arms.base import Arms, require_arms
 from ..arms.gaps import exact_means
-from ..engine.result import Result
 from ..numerics.estimates import RunningEstimate
+from ..simulation.result import Result
 from .legends import add_legend
 from .style import (
     draw_band,

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from ..engine.recording import Recording
+from ..simulation.recording import Recording
 from .legends import add_legend
 from .style import BAND_ALPHA, BOUND, literal, new_axes, style_of
 from .ticks import round_ticks

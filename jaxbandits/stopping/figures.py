@@ -28,7 +28,7 @@ def figures(
 
 def mean_of(values: np.ndarray, sampled: bool = False) -> Estimate:
     each = Estimate.over_runs(values, axis=-1)
-    if sampled:  # the spread between instances includes the luck of their runs
+    if sampled:  # the spread between instances includes the noise of their runs
         return Estimate.over_runs(each.mean, axis=-1)
     # As a weighted sum, a share of 1 could round to less, and pass for runs that did not stop.
     return each.summed(-1, 1 / values.shape[-2])._replace(mean=each.mean.mean(-1))

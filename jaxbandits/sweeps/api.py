@@ -11,8 +11,8 @@ from typing import Any
 import jax
 import xarray as xr
 
-from ..engine.progress import Progress
-from ..engine.simulation import warn_of_failures
+from ..engine.execution.progress import Progress
+from ..simulation.simulating import warn_of_failures
 from . import hosts
 from .folder import Folder
 from .plan import Plan

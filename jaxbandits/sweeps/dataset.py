@@ -11,7 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from ..arms.gaps import level_means
-from ..engine.referee import Verdict
+from ..engine.loop.stopper import Verdict
 from ..numerics.estimates import Estimate, RunningEstimate
 from ..stopping.figures import figures
 from .additions import kept_cells

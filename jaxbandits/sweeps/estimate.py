@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from ..engine.executor import Task, execute
+from ..engine.execution.executor import Task, execute
 from .plan import Part, Plan
 
 _TRIAL_SECONDS = 0.5

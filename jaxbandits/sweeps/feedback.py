@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..arms.base import Arms
-from ..engine.feedback import Feedback
-from ..engine.job import MAX_HORIZON
+from ..engine.loop.feedback import Feedback
 from ..files.names import Names
+from ..simulation.requests import MAX_HORIZON
 from .axes import Term, alternatives, constant, counts, listing, plain
 from .calls import arguments, call, cells_of
 from .instances import read_laws

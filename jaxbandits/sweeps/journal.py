@@ -9,8 +9,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from ..engine.executor import Block, Task
-from ..engine.tiles import Tiling
+from ..engine.execution.executor import Block, Task
+from ..engine.execution.tiles import Tiling
 from .folder import CHECKPOINT, Folder, read_arrays
 from .observed import variables_of
 from .plan import Part

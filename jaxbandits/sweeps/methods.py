@@ -25,7 +25,7 @@ def methods(plan: Plan) -> str:
         return {
             "precision": floats if len(set(floats)) > 1 else floats[0],
             "final analysis": any(job.rule is not None and job.leaves_unread for job in jobs),
-            "weighted estimates": any(job.survey.keeps.weights for job in jobs),
+            "weighted estimates": any(job.trace_info.required.weights for job in jobs),
         }
 
     return json.dumps({label: of(label) for label in plan.policies}, ensure_ascii=False)

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine.job import Job
-from ..engine.run import Report
+from ..engine.execution.job import Job
+from ..engine.loop.run import Report
 
 PREFIX = "observed_"
 

@@ -13,11 +13,12 @@ import xarray as xr
 
 from ..arms.base import Arms
 from ..arms.negation import minimized
-from ..engine.job import MAX_HORIZON, Job, default_rounds
-from ..engine.outcomes import Outcomes
-from ..engine.referee import Verdict
-from ..engine.tiles import Tiling, choose_tiling
+from ..engine.execution.job import Job
+from ..engine.execution.tiles import Tiling, choose_tiling
+from ..engine.loop.outcomes import Outcomes
+from ..engine.loop.stopper import Verdict
 from ..files.names import Names
+from ..simulation.requests import MAX_HORIZON, default_rounds, job_for
 from .axes import MAX_CELLS, Axis, Choice, Term, choices, counts, merged, numbers_in, shape_of
 from .calls import cells_of, read_policies, read_rule
 from .feedback import read_feedback
@@ -181,7 +182,7 @@ class Plan:
                 numbers = numbers_in(self.arms.axes, choice)
                 arms = self._arms_numbered(numbers)
                 with at(label):
-                    job = Job.checked(
+                    job = job_for(
                         policy,
                         arms,
                         horizon=horizon,
@@ -195,7 +196,7 @@ class Plan:
                         feedback=self.feedback.build(choice),
                         stop=self.rule.build(choice),
                     )
-                    job.review()
+                    job.check_assumptions()
                 if math.prod(job.shape) != len(numbers):
                     raise SettingError(f"{label}: a parameter has a batch axis that is no axis")
                 yield Part(label, first + numbers_in(axes, choice), job)

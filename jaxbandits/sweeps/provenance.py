@@ -16,7 +16,7 @@ import jax
 import numpy as np
 import xarray as xr
 
-from ..engine.job import Job
+from ..engine.execution.job import Job
 from ..numerics import backend
 from ..parameters import replaced
 from ..policies.klucb import KLUCB
@@ -155,8 +155,10 @@ def _fingerprints(plan: Plan) -> Iterator[tuple[str, str]]:
     if plan.data:
         yield "data file", _digest((plan.folder / plan.settings.arms["data"]).read_bytes())
     for label in plan.policies:
-        jobs = [part.job for part in plan.parts if part.label == label and part.job.survey.digest]
-        if any(job.survey.callbacks for job in jobs):
+        jobs = [
+            part.job for part in plan.parts if part.label == label and part.job.trace_info.digest
+        ]
+        if any(job.trace_info.callbacks for job in jobs):
             yield CODE + label, CALLS_BACK
         elif jobs:
             yield CODE + label, f"{scheme()}:{_digest(b''.join(map(_code, jobs)))}"
@@ -165,6 +167,6 @@ def _fingerprints(plan: Plan) -> Iterator[tuple[str, str]]:
 def _code(job: Job) -> bytes:
     """A user's formulas with any constants that they read, and what they computed beforehand."""
     cells = np.arange(0, job.size, job.runs)
-    return f"{job.survey.digest}".encode() + _contents(
+    return f"{job.trace_info.digest}".encode() + _contents(
         (job.shared, job.take(cells, len(cells)).own)
     )

@@ -10,8 +10,8 @@ import jax
 import numpy as np
 import xarray as xr
 
-from ..engine.executor import Task, execute
-from ..engine.job import Job
+from ..engine.execution.executor import Task, execute
+from ..engine.execution.job import Job
 from ..numerics.paired_gammas import as_first_released
 from ..parameters import is_concrete_float, replaced
 from ..policies.allocation import Allocation

@@ -9,10 +9,10 @@ import jax
 import numpy as np
 import xarray as xr
 
-from ..engine.compiling import programs_for
-from ..engine.executor import Task, execute
-from ..engine.progress import Progress, reporting
-from ..engine.simulation import require_valid_runs, warn_of_blind_rounds
+from ..engine.execution.compiling import programs_for
+from ..engine.execution.executor import Task, execute
+from ..engine.execution.progress import Progress, reporting
+from ..simulation.simulating import require_valid_runs, warn_of_blind_rounds
 from . import hosts
 from .additions import kept_cells, kept_labels, with_additions
 from .dataset import grid_of
@@ -144,8 +144,8 @@ def _play_share(
             if to_do[part.cells].any():
                 tiling = plan.tiling(part, int(widths[part.cells[0]]))
                 engine = programs_for(part.job, tiling).engine
-                here = f"{scheme()} {engine} {part.job.survey.digest}"
-                here += new_token() * bool(part.job.survey.callbacks)  # so no state is trusted
+                here = f"{scheme()} {engine} {part.job.trace_info.digest}"
+                here += new_token() * bool(part.job.trace_info.callbacks)  # so no state is trusted
                 journals.append(Journal(folder, grid.attrs["token"], part, here))
                 yield journals[-1].task(tiling, to_do[part.cells].ravel(), checkpoints)
 

@@ -12,7 +12,7 @@ import jax
 import numpy as np
 
 import jaxbandits as jb
-from jaxbandits.engine import compiling
+from jaxbandits.engine.execution import compiling
 
 ALPHAS, ARMS, RUNS, HORIZON = np.linspace(0.2, 2, 10), 10, 1_000, 10_000
 

@@ -17,8 +17,8 @@ import numpy as np
 
 import jaxbandits as jb
 from jaxbandits.compiler import DoesNotFit
-from jaxbandits.engine import compiling, first_use
-from jaxbandits.engine.tiles import cores
+from jaxbandits.engine.execution import compiling, first_use
+from jaxbandits.engine.execution.tiles import cores
 
 from ..benchmarks.timing import TEN_MEANS, header, row
 from .cases import cases

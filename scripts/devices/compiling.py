@@ -19,11 +19,12 @@ from jax.experimental import topologies
 
 import jaxbandits as jb
 from jaxbandits.compiler import DoesNotFit
-from jaxbandits.engine.compiling import lowered, ptx_kernels
-from jaxbandits.engine.job import Job
-from jaxbandits.engine.tiles import choose_tiling
+from jaxbandits.engine.execution.compiling import lowered, ptx_kernels
+from jaxbandits.engine.execution.job import Job
+from jaxbandits.engine.execution.tiles import choose_tiling
 from jaxbandits.gradients import scores
 from jaxbandits.numerics import backend
+from jaxbandits.simulation.requests import job_for
 
 from ..benchmarks.timing import header, row
 from . import listings
@@ -50,9 +51,9 @@ def jobs(engine: str, quick: bool) -> Iterator[tuple[str, Job]]:
     size: Any = {"horizon": 10_000, "runs": 2**18, "engine": engine}
     for name, case in cases().items():
         if name in QUICK[engine] or not quick:
-            yield name, Job.checked(**case, **size)
+            yield name, job_for(**case, **size)
     if not quick:
-        job = Job.checked(jb.SoftElim(0.5), cases()["UCB"]["arms"], **size)
+        job = job_for(jb.SoftElim(0.5), cases()["UCB"]["arms"], **size)
         baseline = np.zeros((job.size, scores.STOPS), np.float32)
         yield "SoftElim, its gradient", scores.scoring(job, ["policy.theta", "arms.p"], baseline)
 

@@ -9,7 +9,7 @@ import pytest
 
 import jaxbandits as jb
 from jaxbandits import models
-from jaxbandits.engine.job import Job
+from jaxbandits.simulation.requests import job_for
 from jaxbandits.sweeps.plan import Plan
 from tests.cli.test_gradients import invoke
 from tests.support import assert_within_error
@@ -134,15 +134,15 @@ def test_users_classes_that_were_written_for_32_bits():
     assert not Shares([1, 3]).gaps.any()
     arms = Featured([1, 2, 2])
     np.testing.assert_allclose(arms.gaps, arms.means.max() - arms.means, 1e-6)
-    assert not Job.checked(jb.UCB(), arms, horizon=9, stop=jb.stopping.ZTest()).is_float64
+    assert not job_for(jb.UCB(), arms, horizon=9, stop=jb.stopping.ZTest()).is_float64
     assert jb.simulate(Counter(), FAR, horizon=10).pulls.tolist() == [[5, 5]]
 
 
 def test_a_range_that_float32_rounds_to_a_point():
     policy = jb.Rescaled(jb.Thompson(), 1e8, 1e8 + 1.1)
-    Job.checked(policy, jb.Uniform(1e8, [1e8 + 1, 1e8 + 1.1]), horizon=9).review()
+    job_for(policy, jb.Uniform(1e8, [1e8 + 1, 1e8 + 1.1]), horizon=9).check_assumptions()
     with pytest.raises(ValueError, match="needs rewards in"):
-        Job.checked(policy, jb.Uniform(1e8, [1e8 + 1, 1e8 + 2]), horizon=9)
+        job_for(policy, jb.Uniform(1e8, [1e8 + 1, 1e8 + 2]), horizon=9)
 
 
 def test_regret_has_the_typed_gaps():

@@ -3,7 +3,7 @@ import pytest
 
 import jaxbandits as jb
 from jaxbandits.cli import comparison
-from jaxbandits.engine import executor
+from jaxbandits.engine.execution import executor
 from jaxbandits.files.groups import InstanceGroup
 from tests.support import assert_within_error
 

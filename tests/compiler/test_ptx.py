@@ -9,7 +9,7 @@ import pytest
 
 from jaxbandits.compiler import DoesNotFit, Kernel, PtxKernel
 from jaxbandits.compiler.functions import FUNCTIONS
-from jaxbandits.engine import compiling
+from jaxbandits.engine.execution import compiling
 from tests.engine import cards
 
 

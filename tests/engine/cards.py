@@ -13,8 +13,8 @@ import pytest
 
 from jaxbandits.compiler import PtxKernel
 from jaxbandits.compiler.kernels import optimised
-from jaxbandits.engine import compiling, executor, first_use
-from jaxbandits.engine.tiles import Tiling, choose_tiling
+from jaxbandits.engine.execution import compiling, executor, first_use
+from jaxbandits.engine.execution.tiles import Tiling, choose_tiling
 
 _PROGRAMS = compiling.Recent()  # apart from those of the real devices
 _SOURCES = {}  # of each PTX

@@ -11,10 +11,10 @@ import pytest
 import jaxbandits as jb
 from jaxbandits import models
 from jaxbandits.compiler import DoesNotFit
-from jaxbandits.engine import compiling
-from jaxbandits.engine.job import Job
-from jaxbandits.engine.tiles import Tiling, choose_tiling
+from jaxbandits.engine.execution import compiling
+from jaxbandits.engine.execution.tiles import Tiling, choose_tiling
 from jaxbandits.numerics import backend
+from jaxbandits.simulation.requests import job_for
 
 COINS = jb.Bernoulli(np.linspace(0.1, 0.9, 10))
 TAILS = jb.GeneralizedPareto(-1, [2, 1], 0.2)
@@ -47,20 +47,20 @@ def test_the_accelerator_layout_plays_the_same_runs():
 
 def test_a_tile_is_bounded_by_each_runs_own_parameters():
     arms = jb.Discrete(np.arange(1000.0), np.full((2, 2, 1000), 1e-3))
-    job = Job.checked(jb.UCB(), arms, horizon=100, runs=1e6, save_at=[100])
+    job = job_for(jb.UCB(), arms, horizon=100, runs=1e6, save_at=[100])
     lanes = choose_tiling(job, devices=cards(1)).lanes
     assert lanes > 1000 and lanes * 2 * 2 * 1000 * 4 < 2**29
 
 
 def test_every_card_of_every_process_gets_a_tile():
-    job = Job.checked(jb.UCB(), COINS, horizon=100, runs=2**16)
+    job = job_for(jb.UCB(), COINS, horizon=100, runs=2**16)
     tiling = choose_tiling(job, devices=cards(4), processes=2)
     assert (tiling.width, tiling.tiles, len(tiling.devices)) == (2**13, 1, 4)
 
 
 @pytest.mark.parametrize("arms, method", [(COINS, "leap"), (jb.Gaussian([1e8 + 1, 1e8]), "step")])
 def test_what_needs_float64_is_refused_on_a_tpu(arms, method):
-    job = Job.checked(jb.UCB(), arms, horizon=100, method=method)
+    job = job_for(jb.UCB(), arms, horizon=100, method=method)
     with pytest.raises(ValueError, match="JAX_PLATFORMS=cpu"):
         choose_tiling(job, devices=cards(1, "tpu"))
 
@@ -76,7 +76,7 @@ def test_only_nvidias_cards_take_the_kernel(platform, version, capability, expec
     )
     assert compiling.nvidia_capability(device) == expected
     if expected is None:
-        job = Job.checked(jb.UCB(), COINS, horizon=9, engine="kernel")
+        job = job_for(jb.UCB(), COINS, horizon=9, engine="kernel")
         with pytest.raises(DoesNotFit, match="NVIDIA cards, and this device is this one"):
             compiling.programs_for(job, Tiling(1, 1, 2, (device,)))
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import jaxbandits as jb
-from jaxbandits.engine import executor
+from jaxbandits.engine.execution import executor
 
 COINS = jb.Bernoulli([0.9, 0.6])
 

@@ -7,9 +7,9 @@ import pytest
 
 import jaxbandits as jb
 from jaxbandits import models
-from jaxbandits.engine.job import Job
-from jaxbandits.engine.run import run_key
+from jaxbandits.engine.loop.run import run_key
 from jaxbandits.numerics.streams import Stream, as_key, key_words, threefry, word
+from jaxbandits.simulation.requests import job_for
 from tests.engine.test_kernel import assert_engines_agree
 from tests.engine.test_leaps import assert_same_law
 from tests.policies.test_conformance import POLICIES, WinStay
@@ -125,7 +125,7 @@ def test_snapshots_of_a_memory_are_a_plain_loop(feedback):
 @pytest.mark.parametrize("policy", [jb.UCB(), jb.KLUCB(), jb.Thompson(), jb.IMED()], ids=repr)
 def test_a_batch_of_any_length_takes_little_memory(policy):
     size = {"horizon": 1e9, "feedback": jb.Feedback(1e8, 2e8), "stop": jb.stopping.ZTest()}
-    assert Job.checked(policy, ARMS, **size).survey.run_bytes < 2000
+    assert job_for(policy, ARMS, **size).trace_info.run_bytes < 2000
 
 
 @pytest.mark.slow
@@ -146,7 +146,7 @@ def test_snapshots_give_the_runs_and_verdicts_of_a_ring(monkeypatch):
         return jax.tree.leaves(found)
 
     by_snapshots = outcomes()
-    monkeypatch.setattr("jaxbandits.engine.delays._only_rewards_change", lambda *_: False)
+    monkeypatch.setattr("jaxbandits.engine.loop.delays._only_rewards_change", lambda *_: False)
     for one, other in zip(by_snapshots, outcomes(), strict=True):
         np.testing.assert_array_equal(one, other)
 
@@ -166,7 +166,7 @@ def test_a_learners_own_choose_is_used():
 
 
 def test_the_default_is_instant_and_a_list_gives_each_arm_its_delay():
-    assert Job.checked(jb.UCB(), ARMS, horizon=9, feedback=jb.Feedback()).feedback is None
+    assert job_for(jb.UCB(), ARMS, horizon=9, feedback=jb.Feedback()).feedback is None
     observe = {"heard": lambda run: run.state.memory.pulls}
     late = jb.simulate(
         jb.RoundRobin(), ARMS, horizon=30, feedback=jb.Feedback(delay=[0, 6, 99]), observe=observe

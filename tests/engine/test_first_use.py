@@ -11,9 +11,9 @@ import pytest
 
 import jaxbandits as jb
 from jaxbandits.compiler import DoesNotFit, ptx
-from jaxbandits.engine import compiling, first_use
-from jaxbandits.engine.job import Job
-from jaxbandits.engine.tiles import choose_tiling
+from jaxbandits.engine.execution import compiling, first_use
+from jaxbandits.engine.execution.tiles import choose_tiling
+from jaxbandits.simulation.requests import job_for
 from tests.engine import cards
 from tests.support import ROOT
 
@@ -21,7 +21,7 @@ ARMS = jb.Bernoulli([0.9, 0.6])
 
 
 def engine_for(runs=4, engine="auto"):
-    job = Job.checked(jb.RoundRobin(), ARMS, horizon=10, runs=runs, engine=engine)
+    job = job_for(jb.RoundRobin(), ARMS, horizon=10, runs=runs, engine=engine)
     return compiling.programs_for(job, choose_tiling(job, platform="gpu")).engine
 
 

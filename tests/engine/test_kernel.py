@@ -11,7 +11,7 @@ import pytest
 import jaxbandits as jb
 from jaxbandits import models, stopping
 from jaxbandits.compiler import DoesNotFit, Kernel
-from jaxbandits.engine import tiles
+from jaxbandits.engine.execution import tiles
 from tests.engine import cards
 from tests.policies.test_conformance import ARMS, Optimist, WinStay
 from tests.policies.test_probabilities import Noisy

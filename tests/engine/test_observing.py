@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import jaxbandits as jb
-from jaxbandits.engine.job import Job
+from jaxbandits.simulation.requests import job_for
 from tests.policies.test_conformance import WinStay
 from tests.support import assert_within_error
 
@@ -83,13 +83,13 @@ def test_leaps_are_observed():
 
 def test_what_is_not_read_is_not_carried():
     def kept(policy, observe):
-        keeps = Job.checked(policy, COINS, horizon=9, observe=observe).survey.keeps
-        return {name for name, wanted in keeps._asdict().items() if wanted}
+        required = job_for(policy, COINS, horizon=9, observe=observe).trace_info.required
+        return {name for name, wanted in required._asdict().items() if wanted}
 
     assert kept(jb.UCB(), None) == set()
     assert kept(jb.UCB(), ["pulls", "mean"]) == {"total"}  # which its own memory holds
-    assert kept(jb.Thompson(), {"most": lambda run: run.pulls.max()}) == {"ledger"}
-    assert kept(jb.UCB(), ["variance"]) == {"ledger", "total", "variance"}
+    assert kept(jb.Thompson(), {"most": lambda run: run.pulls.max()}) == {"arm_stats"}
+    assert kept(jb.UCB(), ["variance"]) == {"arm_stats", "total", "variance"}
 
 
 def test_a_new_lambda_with_the_same_formula_compiles_nothing(compilations):

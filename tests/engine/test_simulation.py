@@ -11,9 +11,9 @@ import pytest
 from scipy import stats
 
 import jaxbandits as jb
-from jaxbandits.engine.executor import Task, execute
-from jaxbandits.engine.job import Job
-from jaxbandits.engine.tiles import choose_tiling
+from jaxbandits.engine.execution.executor import Task, execute
+from jaxbandits.engine.execution.tiles import choose_tiling
+from jaxbandits.simulation.requests import job_for
 from tests.support import ROOT, assert_within_error
 
 COINS = jb.Bernoulli([0.9, 0.6])
@@ -60,8 +60,8 @@ def test_difference_is_paired():
 def test_outcomes_do_not_depend_on_runs_save_at_or_pauses(policy, arms, method, monkeypatch):
     options = {"horizon": 1500, "method": method}
     whole = jb.simulate(policy, arms, runs=100, **options)
-    monkeypatch.setattr("jaxbandits.engine.executor._CALL_SECONDS", 0)
-    monkeypatch.setattr("jaxbandits.engine.executor.cores", lambda: 1)
+    monkeypatch.setattr("jaxbandits.engine.execution.executor._CALL_SECONDS", 0)
+    monkeypatch.setattr("jaxbandits.engine.execution.executor.cores", lambda: 1)
     assert_same(jb.simulate(policy, arms, runs=100, **options), whole)
     part = jb.simulate(policy, arms, runs=70, save_at=np.arange(1490, 0, -10), **options)
     assert part.t.tolist() == list(range(10, 1501, 10))
@@ -77,7 +77,7 @@ def test_a_grid_shares_luck_across_parameters_and_not_across_instances():
     assert_same(grid.regret[0], grid.regret[2])
     assert_same(grid.pulls[1, 0], jb.simulate(jb.UCB(2), COINS, horizon=300, runs=100).pulls)
     assert_within_error(np.corrcoef(grid.reward[1, :, :, -1])[0, 1], 0, 100**-0.5)
-    job = Job.checked(jb.UCB(2), COINS, horizon=300, runs=100, instances=np.array(1))
+    job = job_for(jb.UCB(2), COINS, horizon=300, runs=100, instances=np.array(1))
     for width in (None, 1):
         pulls = np.zeros((100, 2))
         for block in execute([Task(job, np.arange(60, 100), choose_tiling(job, width))]):

@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxbandits.engine.run import run_key
+from jaxbandits.engine.loop.run import run_key
 from jaxbandits.numerics.selection import argmax
 from jaxbandits.numerics.streams import Stream, key_words, threefry, word
 from tests.support import assert_within_error

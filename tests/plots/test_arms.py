@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 import jaxbandits as jb
-from jaxbandits.engine.result import Result
+from jaxbandits.simulation.result import Result
 
 ARMS, NAN = jb.Bernoulli([0.5, 0.25]), np.nan
 OBSERVED = {  # three runs, two saved rounds and two arms

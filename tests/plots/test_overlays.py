@@ -5,7 +5,7 @@ import pytest
 from matplotlib.figure import Figure
 
 from jaxbandits import plots
-from jaxbandits.engine.recording import Recording
+from jaxbandits.simulation.recording import Recording
 
 
 def test_a_bound_is_drawn_over_the_curves_already_there():

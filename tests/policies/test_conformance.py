@@ -7,7 +7,7 @@ import pytest
 
 import jaxbandits as jb
 from jaxbandits import models
-from jaxbandits.engine.run import run_key
+from jaxbandits.engine.loop.run import run_key
 from jaxbandits.numerics.streams import as_key, key_words, threefry, word
 
 

@@ -9,7 +9,7 @@ from scipy.special import rel_entr
 
 import jaxbandits as jb
 from jaxbandits import models
-from jaxbandits.engine.job import Job
+from jaxbandits.simulation.requests import job_for
 from jaxbandits.stopping import GLR, AtHorizon, ProbabilityBest, Rule, ZTest
 from tests.policies.test_conformance import WinStay
 from tests.support import STANDARD_ERRORS, assert_within_error, reference
@@ -137,7 +137,7 @@ class Noisy(jb.Family):
 
 def test_a_default_std_is_refused_on_noisier_arms():
     def checked(model, arms):
-        return Job.checked(jb.RoundRobin(), arms, horizon=10, stop=GLR(0.05, model))
+        return job_for(jb.RoundRobin(), arms, horizon=10, stop=GLR(0.05, model))
 
     noisy = jb.Gaussian([0.1, 0], 5)
     for arms, spread in ((noisy, "5"), (Noisy([1, 5]), r"4\.")):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import jaxbandits as jb
-from jaxbandits.engine import compiling
+from jaxbandits.engine.execution import compiling
 from jaxbandits.sweeps.journal import Journal
 from tests.support import ROOT
 

@@ -4,7 +4,7 @@ import pytest
 import xarray as xr
 
 import jaxbandits as jb
-from jaxbandits.engine import executor
+from jaxbandits.engine.execution import executor
 from jaxbandits.sweeps.provenance import _described
 from tests.sweeps.shared import HORIZON, RUNS, SETTINGS, contents, interrupt
 

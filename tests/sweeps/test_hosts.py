@@ -8,7 +8,7 @@ import pytest
 import xarray as xr
 
 import jaxbandits as jb
-from jaxbandits.engine.tiles import choose_tiling
+from jaxbandits.engine.execution.tiles import choose_tiling
 from jaxbandits.sweeps import hosts
 from jaxbandits.sweeps.plan import Plan
 from tests.sweeps.shared import HORIZON, RUNS, SETTINGS, finish, start_python

@@ -10,7 +10,7 @@ import pytest
 import xarray as xr
 
 import jaxbandits as jb
-from jaxbandits.engine import run
+from jaxbandits.engine.loop import run
 from tests.sweeps.shared import ALPHAS, HORIZON, MEANS, RUNS, SETTINGS, assert_same_as_simulated
 
 GRID = jb.UCB(np.array(ALPHAS)[:, None])

@@ -10,7 +10,7 @@ import pytest
 import xarray as xr
 
 import jaxbandits as jb
-from jaxbandits.engine import executor
+from jaxbandits.engine.execution import executor
 from jaxbandits.sweeps import journal, plan, runner
 from tests.sweeps.shared import HORIZON, RUNS, SETTINGS, contents, finish, interrupt, start_python
 

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from ..arms.base import Arms
+from ..engine.execution.collecting import collect
+from ..engine.execution.job import Job
+from ..engine.execution.progress import Progress, reporting
+from ..engine.loop.feedback import Feedback
 from ..policies.base import Policy
 from ..stopping.base import Rule
-from .collecting import collect
-from .feedback import Feedback
-from .job import Job
-from .progress import Progress, reporting
-from .simulation import require_valid_runs, warn_of_failures
+from .requests import job_for
+from .simulating import require_valid_runs, warn_of_failures
 
 
 def calibrate(
@@ -49,11 +50,11 @@ def calibrate(
         progress: As in `simulate`.
     """
     options: Any = {"key": key, "feedback": feedback, "engine": engine, "stop": stop}
-    job = Job.checked(policy, null_arms, horizon=horizon, runs=runs, save_at=[horizon], **options)
+    job = job_for(policy, null_arms, horizon=horizon, runs=runs, save_at=[horizon], **options)
     if job.is_traced:
         raise ValueError("calibrate reads its runs on the host, so call it outside jit and vmap")
     job = calibrating(job, rate)
-    job.review()
+    job.check_assumptions()
     with reporting(progress, job.size * job.horizon) as bar:
         report = collect(job, bar)
     name = type(policy).__name__

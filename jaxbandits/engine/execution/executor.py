@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from ..numerics import backend
+from ...numerics import backend
+from ..loop.run import Report, Schedule
 from .compiling import Programs, fixed_inputs, programs_for
 from .job import Job
-from .run import Report, Schedule
 from .tiles import Tiling, choose_tiling, cores
 
 _CALL_SECONDS = 0.1

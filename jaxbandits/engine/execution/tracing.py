@@ -7,19 +7,19 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 
-from ..numerics import backend
-from ..numerics.programs import Recent, callbacks, digest, has_users_code, signature
-from ..numerics.streams import word
-from ..parameters import leaf_batch, leaf_specs
-from ..policies.unwrapping import keeps_tally
-from .run import Keeps, Report, Setting, View
-from .steps import takes_blocks
+from ...numerics import backend
+from ...numerics.programs import Recent, callbacks, digest, has_users_code, signature
+from ...numerics.streams import word
+from ...parameters import leaf_batch, leaf_specs
+from ...policies.unwrapping import keeps_tally
+from ..loop.run import Report, RequiredStats, Setting, View
+from ..loop.steps import takes_blocks
 
-_surveys = Recent()
+_known = Recent()
 
 
-class Survey(NamedTuple):
-    keeps: Keeps
+class TraceInfo(NamedTuple):
+    required: RequiredStats
     report: Report  # its shapes and types
     widest: int  # the entries of the largest array that the policy carries
     run_bytes: int  # at most
@@ -33,7 +33,7 @@ class Survey(NamedTuple):
         return self.signature, self.digest, self.callbacks
 
 
-def survey(setting: Setting, horizon: Any) -> Survey:
+def trace_info(setting: Setting, horizon: Any) -> TraceInfo:
     """Of any cell of a grid. `horizon` is an array if the policy can take it as one."""
     leaves, structure = jax.tree.flatten(setting)
 
@@ -45,35 +45,35 @@ def survey(setting: Setting, horizon: Any) -> Survey:
     inputs = jax.tree.unflatten(structure, map(in_cell, leaves, leaf_specs(setting))), horizon
     if has_users_code(setting):
         return _traced(inputs)
-    return _surveys.made(signature(inputs), lambda: _traced(inputs))
+    return _known.made(signature(inputs), lambda: _traced(inputs))
 
 
-def _traced(inputs: tuple[Setting, Any]) -> Survey:
+def _traced(inputs: tuple[Setting, Any]) -> TraceInfo:
     arrays, rest = eqx.partition(inputs, lambda leaf: hasattr(leaf, "dtype"))
-    needs = {"residues"} if inputs[0].keeps.residues else set()
+    needs = {"residues"} if inputs[0].required.residues else set()
 
     def one_step(arrays: Any) -> Any:
         setting, horizon = eqx.combine(arrays, rest)
-        way, zero = setting.way, jnp.int32(0)
-        before = way.begin(setting, (word(0), word(0)), horizon)
-        run = way.advance(setting, before, zero)
+        stepper, zero = setting.stepper, jnp.int32(0)
+        before = stepper.begin(setting, (word(0), word(0)), horizon)
+        run = stepper.advance(setting, before, zero)
         stop = jnp.ones((), getattr(horizon, "dtype", jnp.int32))
-        view = View(setting, way.show(setting, run, stop, zero == 0)[1], stop)
+        view = View(setting, stepper.show(setting, run, stop, zero == 0)[1], stop)
         report = setting.observer.report(view)
         needs.update(view.read)
         if run.waiting is not None or not _memory_serves(
             setting, before.state, "variance" in needs
         ):
-            needs.add("ledger")
+            needs.add("arm_stats")
         return run, report
 
     with backend.compiling_for(backend.KERNEL):  # whose own trace then finds JAX's caches warm
         program, (run, report) = jax.make_jaxpr(one_step, return_shape=True)(arrays)
     code = digest(program) if has_users_code(inputs) else None
-    return Survey(
-        Keeps(*(name in needs for name in Keeps._fields)),
+    return TraceInfo(
+        RequiredStats(*(name in needs for name in RequiredStats._fields)),
         report,
-        max(leaf.size for leaf in jax.tree.leaves((run.state, run.watch, inputs[0].gaps))),
+        max(leaf.size for leaf in jax.tree.leaves((run.state, run.stopping, inputs[0].gaps))),
         sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(run)),
         signature(inputs),
         code,
@@ -82,7 +82,7 @@ def _traced(inputs: tuple[Setting, Any]) -> Survey:
 
 
 def _memory_serves(setting: Setting, state: Any, variance: bool) -> bool:
-    """Whether the policy's memory can be the run's ledger, so that nothing is counted twice."""
+    """Whether the policy's memory can be the run's `arm_stats`, so that nothing is counted twice."""
     policy = setting.policy
     if not (keeps_tally(policy) and hasattr(state, "memory")) or takes_blocks(policy):
         return False

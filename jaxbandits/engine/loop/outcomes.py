@@ -9,11 +9,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..numerics.selection import one_hot
-from ..numerics.weighting import Weighting
-from ..policies.allocation import propensities
-from .referee import Verdict
-from .run import Keeps, Observer, Play, Report, Run, Setting, View
+from ...numerics.selection import one_hot
+from ...numerics.weighting import Weighting
+from ...policies.allocation import propensities
+from .run import Observer, Play, Report, RequiredStats, Run, Setting, View
+from .stopper import Verdict
 
 Observe = str | Sequence[str] | Mapping[str, str | Callable[[Any], Any]] | None
 
@@ -36,7 +36,7 @@ class Final(NamedTuple):
 
     @staticmethod
     def of(run: View) -> "Final":
-        latest, largest = (run.watch and getattr(run.watch, x) for x in ("latest", "largest"))
+        latest, largest = (run.stopping and getattr(run.stopping, x) for x in ("latest", "largest"))
         blind = run.notes.blind.any() if isinstance(run.notes, Weighting) else None
         return Final(run.pulls, run.unconverged, run.verdict, latest, largest, blind)
 
@@ -79,18 +79,18 @@ class Outcomes(Observer):
     def traces(self) -> bool:
         return self.trace
 
-    def takes_notes(self, keeps: Keeps) -> bool:
-        return keeps.weights
+    def takes_notes(self, required: RequiredStats) -> bool:
+        return required.weights
 
     def start(self, setting: Setting, state: Any) -> Weighting | None:
-        return Weighting.empty(len(setting.gaps)) if setting.keeps.weights else None
+        return Weighting.empty(len(setting.gaps)) if setting.required.weights else None
 
     def note(self, setting: Setting, before: Run, after: Run, play: Play, t: Any) -> Any:
         if before.notes is None:
             return None
         chances = propensities(setting.policy, setting.state_of(before))
         played = one_hot(play.arm, len(chances))
-        return before.notes.add(chances, setting.ledger_of(before), played, play.reward)
+        return before.notes.add(chances, setting.arm_stats_of(before), played, play.reward)
 
     def last_round(self, final: Final) -> int | None:
         if final.verdict is None or not np.asarray(final.verdict.stopped).all():

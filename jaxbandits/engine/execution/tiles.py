@@ -10,9 +10,9 @@ import numpy as np
 from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from ..numerics import backend
+from ...numerics import backend
+from ..loop.steps import BLOCK, takes_blocks
 from .job import Job
-from .steps import BLOCK, takes_blocks
 
 _WIDEST = 2**18  # lanes on an accelerator: enough to fill it, while the last tile is copied out
 _TILE_BYTES = 2**28  # of their parameters, states and reports
@@ -65,7 +65,7 @@ def choose_tiling(
     platform: str | None = None,
 ) -> Tiling:
     """For a job that so many processes share, each with devices like these."""
-    devices, found = devices or tuple(backend.devices()), job.survey
+    devices, found = devices or tuple(backend.devices()), job.trace_info
     platform = platform or devices[0].platform
     if job.method == "leap":
         backend.require_float64('method="leap"', platform)

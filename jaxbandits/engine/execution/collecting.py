@@ -10,13 +10,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..numerics import backend
-from ..parameters import is_traced
+from ...numerics import backend
+from ...parameters import is_traced
+from ..loop.run import Report, Schedule
 from .compiling import fixed_inputs, whole_runs
 from .executor import Task, execute
 from .job import Job
 from .progress import Progress, ignore
-from .run import Report, Schedule
 from .tiles import choose_tiling
 
 

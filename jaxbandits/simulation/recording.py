@@ -10,6 +10,9 @@ import numpy as np
 from jax import Array
 
 from ..arms.base import Arms
+from ..engine.execution.collecting import collect
+from ..engine.loop.outcomes import Final
+from ..engine.loop.run import Observer, Play, Report, RequiredStats, Run, Setting, View
 from ..parameters import as_count, batch_shape, in_trace
 from ..policies.base import Memory, Policy, Round, for_formulas, refuse
 from ..policies.bayes_ucb import BayesUCB
@@ -19,11 +22,8 @@ from ..policies.index import IndexPolicy, Stats
 from ..policies.klucb import KLUCB
 from ..policies.robust import RobustUCB
 from ..policies.wrapper import Wrapper, steps_as_learner, units_of
-from .collecting import collect
-from .job import Job
-from .outcomes import Final
-from .run import Keeps, Observer, Play, Report, Run, Setting, View
-from .simulation import require_valid_runs
+from .requests import job_for
+from .simulating import require_valid_runs
 
 MAX_CELLS = 20_000_000  # rounds times arms
 _NEEDS = "record_indices needs a policy with an index"
@@ -67,8 +67,8 @@ def record_indices(policy: Policy, arms: Arms, *, horizon: int | float, key: Any
             f"record_indices keeps horizon × arms values, {horizon * arms.n_arms:,} here, "
             f"and the limit is {MAX_CELLS:,}"
         )
-    job = Job.checked(policy, arms, horizon=horizon, key=key, save_at=[horizon])
-    job.review()
+    job = job_for(policy, arms, horizon=horizon, key=key, save_at=[horizon])
+    job.check_assumptions()
     report = collect(dataclasses.replace(job, observer=_Intervals()))
     require_valid_runs(job, report, type(policy).__name__)
     (arm, reward), (lower, upper, index, active) = jax.tree.map(lambda x: x[0], report.traced)
@@ -118,7 +118,7 @@ def _interval(policy: Any, memory: Memory, now: Round) -> Interval:
 class _Intervals(Observer):
     """Its notes are the intervals from which the last arm was chosen."""
 
-    def takes_notes(self, keeps: Keeps) -> bool:
+    def takes_notes(self, required: RequiredStats) -> bool:
         return True
 
     @property

@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from ..arms.base import Arms
-from ..arms.continuous import Uniform
-from ..parameters import as_count, is_traced, parameter
+from ...arms.base import Arms
+from ...arms.continuous import Uniform
+from ...parameters import as_count, is_traced, parameter
 
 MAX_PENDING = 2**24  # rewards that one run may hold
 

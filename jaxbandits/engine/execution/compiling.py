@@ -13,12 +13,12 @@ import equinox as eqx
 import jax
 import numpy as np
 
-from ..compiler import DoesNotFit, HostKernel, Kernel, PtxKernel
-from ..compiler.ffi import call_in_trace
-from ..compiler.host import host_target
-from ..numerics import backend
-from ..numerics.programs import Recent, signature
-from . import run as one
+from ...compiler import DoesNotFit, HostKernel, Kernel, PtxKernel
+from ...compiler.ffi import call_in_trace
+from ...compiler.host import host_target
+from ...numerics import backend
+from ...numerics.programs import Recent, signature
+from ..loop import run as one
 from .job import Job, Lanes
 from .tiles import Tiling
 
@@ -32,15 +32,15 @@ def fixed_inputs(job: Job) -> tuple[Any, Any]:
 
 def functions(job: Job, by_rounds: bool = False) -> tuple[Callable[..., Any], Callable[..., Any]]:
     """`begin(fixed, lane) -> run`, and `advance((fixed, schedule), (own, run)) -> run, report`."""
-    rest, like = fixed_inputs(job)[1], job.survey.report
+    rest, like = fixed_inputs(job)[1], job.trace_info.report
 
     def setting(fixed: Any, own: Any) -> one.Setting:
         whole = eqx.combine(own, eqx.combine(fixed, rest)[0])
-        return dataclasses.replace(whole, way=whole.way.by_rounds()) if by_rounds else whole
+        return dataclasses.replace(whole, stepper=whole.stepper.by_rounds()) if by_rounds else whole
 
     def begin(fixed: Any, lane: Lanes) -> one.Run:
         own, (_, key, horizon) = setting(fixed, lane.own), eqx.combine(fixed, rest)
-        return own.way.begin(own, one.run_key(key, lane.instance, lane.run), horizon)
+        return own.stepper.begin(own, one.run_key(key, lane.instance, lane.run), horizon)
 
     def advance(shared: Any, lane: Any) -> Any:
         return one.advance(setting(shared[0], lane[0]), lane[1], shared[1], like)
@@ -174,10 +174,10 @@ def _made(job: Job, purpose: Any, make: Callable[[], Any]) -> Any:
         except DoesNotFit as refusal:
             return refusal
 
-    if job.is_traced and job.survey.digest is not None:  # it may hold a caller's tracers
+    if job.is_traced and job.trace_info.digest is not None:  # it may hold a caller's tracers
         return make()
     lane = signature(job.take(np.arange(1), 1))
-    found = _compiled.made((job.survey.identity, lane, backend.target(), purpose), attempt)
+    found = _compiled.made((job.trace_info.identity, lane, backend.target(), purpose), attempt)
     if isinstance(found, DoesNotFit):
         raise found.with_traceback(None)
     return found
@@ -212,7 +212,7 @@ def _launched(job: Job, tiling: Tiling) -> Programs:
 
 
 def _launched_if_sound(job: Job, tiling: Tiling) -> Programs | None:
-    from .first_use import objection  # which plays through the executor, and so imports this
+    from .first_use import objection
 
     if (reason := objection(tiling.devices[0])) is None:
         try:

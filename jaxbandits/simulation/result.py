@@ -7,9 +7,9 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int
 
+from ..engine.loop.run import Play
 from ..numerics.estimates import Estimate, numpy_for
 from ..parameters import PROBABILITY, Constraint, is_traced
-from .run import Play
 
 
 class Result(eqx.Module):

@@ -1,6 +1,6 @@
 """One run of one policy on one instance, and the one loop that plays it.
 
-The loop takes a way to advance, an observer and perhaps a referee, who says when the run is over.
+The loop takes a stepper, an observer and perhaps a stopper, which says when the run is over.
 Everything else in the engine batches it.
 """
 
@@ -11,15 +11,16 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jaxtyping import PyTree
 
-from ..arms.base import Sampler
-from ..numerics.shortcuts import in_any_lane
-from ..numerics.streams import Words, threefry, word
-from ..numerics.tally import Sum
-from ..numerics.weighting import Weighting
-from ..parameters import parameter
-from ..policies.wrapper import steps_as_learner
-from .referee import Verdict, Watch
+from ...arms.base import Sampler
+from ...numerics.shortcuts import in_any_lane
+from ...numerics.streams import Words, threefry, word
+from ...numerics.tally import Counts, Sum, Tally
+from ...numerics.weighting import Weighting
+from ...parameters import parameter
+from ...policies.wrapper import steps_as_learner
+from .stopper import StoppingState, Verdict
 
 
 class Play(NamedTuple):
@@ -31,19 +32,19 @@ class Run(NamedTuple):
     """What a run carries from round to round."""
 
     key: Words  # of its rewards
-    state: Any  # the policy's
-    ledger: Any  # each arm's pulls, or its whole tally; None if the policy's memory is that
-    collected: Sum
+    state: PyTree  # the policy's, or under leaps the stepper's
+    arm_stats: Tally | Counts | None  # [K] each; None if the policy's memory is that tally
+    collected: Sum  # of all its rewards
     last: Play | None = None
-    notes: Any = None  # the observer's
-    waiting: Any = None  # rewards that the policy has yet to record
-    watch: Watch | None = None  # the stopping rule's
+    notes: PyTree = None  # the observer's
+    waiting: PyTree = None  # the stepper's: rewards that the policy has yet to record
+    stopping: StoppingState | None = None  # the stopping rule's
 
 
-class Keeps(NamedTuple):
+class RequiredStats(NamedTuple):
     """What a run must carry, besides the policy's state. It is only what the observer reads."""
 
-    ledger: bool = True
+    arm_stats: bool = True
     total: bool = True
     variance: bool = True
     last: bool = True
@@ -62,7 +63,7 @@ class Report(NamedTuple):
 class Observer(eqx.Module):
     """What is kept of a run."""
 
-    def takes_notes(self, keeps: Keeps) -> bool:
+    def takes_notes(self, required: RequiredStats) -> bool:
         """Whether the run must go round by round."""
         return False
 
@@ -88,7 +89,7 @@ class Observer(eqx.Module):
         """Of a `View`."""
 
 
-class Way(eqx.Module):
+class Stepper(eqx.Module):
     """How a run advances."""
 
     @property
@@ -96,8 +97,8 @@ class Way(eqx.Module):
         """Whether runs in step would wait for each other, or look up different places."""
         return False
 
-    def by_rounds(self) -> "Way":
-        """The way that plays the same runs with no block of rewards."""
+    def by_rounds(self) -> "Stepper":
+        """The stepper that plays the same runs with no block of rewards."""
         return self
 
     @abc.abstractmethod
@@ -121,14 +122,14 @@ class Setting(eqx.Module):
     policy: Any
     sampler: Sampler
     observer: Observer
-    way: Way
+    stepper: Stepper
     gaps: Array = parameter(ndim=1)
-    referee: Any = None  # a `Referee`
-    keeps: Keeps = eqx.field(default=Keeps(), static=True)
+    stopper: Any = None  # a `Referee`
+    required: RequiredStats = eqx.field(default=RequiredStats(), static=True)
     given: Any = None  # an array for the observer, which differs from run to run
 
-    def ledger_of(self, run: Run) -> Any:
-        return run.state.memory if run.ledger is None else run.ledger
+    def arm_stats_of(self, run: Run) -> Any:
+        return run.state.memory if run.arm_stats is None else run.arm_stats
 
     def state_of(self, run: Run) -> Any:
         return run.state if steps_as_learner(self.policy) else run.state[0]
@@ -150,9 +151,14 @@ class View:
     )
 
     def __init__(self, setting: Setting, run: Run, stop: Array) -> None:
-        self._setting, self._run, self.notes, self.keeps = setting, run, run.notes, setting.keeps
-        self._stop, self.watch = stop, run.watch
-        self.pulls = setting.ledger_of(run).pulls
+        self._setting, self._run, self.notes, self.required = (
+            setting,
+            run,
+            run.notes,
+            setting.required,
+        )
+        self._stop, self.stopping = stop, run.stopping
+        self.pulls = setting.arm_stats_of(run).pulls
         self.t = self.pulls.sum(dtype=self.pulls.dtype)
         self.regret = jnp.sum(setting.gaps * self.pulls.astype(float))
         self.reward = run.collected.value
@@ -160,7 +166,7 @@ class View:
 
     def _tally(self, *needs: str) -> Any:
         self.read.update(needs)
-        return self._setting.ledger_of(self._run)
+        return self._setting.arm_stats_of(self._run)
 
     @property
     def total(self) -> Array:
@@ -208,25 +214,25 @@ class View:
         if self._run.state is None:
             return jnp.int32(0)
         failed = self._setting.policy.unconverged(self.state)
-        if self.watch is not None:
-            failed += self._setting.referee.rule.unconverged(self.watch.memory)
+        if self.stopping is not None:
+            failed += self._setting.stopper.rule.unconverged(self.stopping.memory)
         return jnp.asarray(failed, jnp.int32)
 
     @property
     def verdict(self) -> Verdict | None:
-        if self.watch is None:
+        if self.stopping is None:
             return None
-        setting, due = self._setting, self._stop == self.watch.horizon
+        setting, due = self._setting, self._stop == self.stopping.horizon
         survivors = setting.policy.survivors(self.state)
-        return setting.referee.verdict(self.watch, self.t, setting.gaps, survivors, due)
+        return setting.stopper.verdict(self.stopping, self.t, setting.gaps, survivors, due)
 
     @property
     def last(self) -> Play | None:
         """Arm -1 pays 0 in a round after the run has stopped."""
         self.read.add("last")
-        if self.watch is None or (last := self._run.last) is None:
+        if self.stopping is None or (last := self._run.last) is None:
             return self._run.last
-        idle = self.watch.stopped & (self.watch.stopped_at < self._stop)
+        idle = self.stopping.stopped & (self.stopping.stopped_at < self._stop)
         return Play(jnp.where(idle, -1, last.arm), jnp.where(idle, 0, last.reward))
 
 
@@ -237,18 +243,20 @@ def run_key(key: Words, instance: Array, run: Array) -> Words:
 
 def play_to(setting: Setting, run: Run, start: Array, stop: Array, saving: Array) -> Any:
     """Play on from round `start` to round `stop`. Returns the run, and the observer's report."""
-    way, observer = setting.way, setting.observer
+    stepper, observer = setting.stepper, setting.observer
 
     def going(carry: tuple[Array, Run]) -> Array:
         t, run = carry
-        short = way.is_short(run, t, stop)
-        return short if run.watch is None else short & in_any_lane(~run.watch.stopped)
+        short = stepper.is_short(run, t, stop)
+        return short if run.stopping is None else short & in_any_lane(~run.stopping.stopped)
 
     def advance(carry: tuple[Array, Run]) -> tuple[Array, Run]:
         t, run = carry
-        return t + 1, _unless_over(run, way.advance(setting, run, t))
+        return t + 1, _unless_over(run, stepper.advance(setting, run, t))
 
-    run, shown = way.show(setting, lax.while_loop(going, advance, (start, run))[1], stop, saving)
+    run, shown = stepper.show(
+        setting, lax.while_loop(going, advance, (start, run))[1], stop, saving
+    )
     return run, observer.report(View(setting, shown, stop))
 
 
@@ -257,10 +265,10 @@ def _unless_over(before: Run, after: Run) -> Run:
 
     Its round and its waiting rewards go on too, so that all of them keep one place in their rings.
     """
-    if (watch := before.watch) is None:
+    if (stopping := before.stopping) is None:
         return after
     return jax.tree.map(
-        lambda old, new: new if old is new else jnp.where(watch.stopped, old, new),
+        lambda old, new: new if old is new else jnp.where(stopping.stopped, old, new),
         before._replace(waiting=after.waiting),
         after,
     )

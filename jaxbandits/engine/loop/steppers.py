@@ -1,20 +1,20 @@
-"""Choosing the way in which a job's runs advance."""
+"""Which stepper a job takes, if it plays every round."""
 
 import numpy as np
 
-from ..arms.base import Arms
-from ..parameters import overrides
-from ..policies.base import Learner, Policy, refuse
-from ..policies.wrapper import Wrapper
+from ...arms.base import Arms
+from ...parameters import overrides
+from ...policies.base import Learner, Policy, refuse
+from ...policies.wrapper import Wrapper
 from .delays import FixedDelay, RandomDelay, require_room
 from .feedback import Feedback, Refreshes
-from .run import Way
+from .run import Stepper
 from .steps import Rounds, Stretches, takes_blocks
 
 
 def stepping(
     policy: Policy, arms: Arms, horizon: int, feedback: Feedback | None, each_round: bool
-) -> Way:
+) -> Stepper:
     if feedback is None:
         return Stretches() if takes_blocks(policy) and not each_round else Rounds()
     require_late_feedback(policy)

@@ -1,4 +1,4 @@
-"""The ways to advance under late feedback."""
+"""The steppers for late feedback."""
 
 import abc
 from typing import Any, NamedTuple
@@ -8,11 +8,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ..arms.base import Sampler
-from ..numerics.selection import pick
-from ..numerics.streams import Stream, Words, word
-from ..policies.base import Memory
-from ..policies.wrapper import steps_as_learner
+from ...arms.base import Sampler
+from ...numerics.selection import pick
+from ...numerics.streams import Stream, Words, word
+from ...policies.base import Memory
+from ...policies.wrapper import steps_as_learner
 from .feedback import MAX_PENDING, Refreshes
 from .run import Play, Run, Setting
 from .steps import Rounds, key_for, recorded
@@ -44,21 +44,21 @@ class _Learnt(NamedTuple):
     """All that a recorded reward changes."""
 
     state: Any
-    watch: Any
+    stopping: Any
 
     def record(self, setting: Setting, play: Play) -> "_Learnt":
-        watch = self.watch and setting.referee.hear(self.watch, *play)
-        return _Learnt(recorded(setting.policy, self.state, play), watch)
+        stopping = self.stopping and setting.stopper.update(self.stopping, *play)
+        return _Learnt(recorded(setting.policy, self.state, play), stopping)
 
     @property
     def memories(self) -> Memories:
-        return self.state.memory, self.watch and self.watch.memory
+        return self.state.memory, self.stopping and self.stopping.memory
 
     def holding(self, memories: Memories, rewards: Array) -> "_Learnt":
         """With memories of the run's first so many rewards."""
         return _Learnt(
             self.state._replace(memory=memories[0], recorded=rewards),
-            self.watch and self.watch._replace(memory=memories[1], recorded=rewards),
+            self.stopping and self.stopping._replace(memory=memories[1], recorded=rewards),
         )
 
 
@@ -81,16 +81,20 @@ class Late(Rounds):
         return run._replace(waiting=self._empty(setting, run))
 
     def learn(self, setting: Setting, run: Run, state: Any, play: Play, t: Array) -> Run:
-        (state, watch), waiting = self._deliver(setting, run, _Learnt(state, run.watch), play, t)
+        (state, stopping), waiting = self._deliver(
+            setting, run, _Learnt(state, run.stopping), play, t
+        )
         if not steps_as_learner(setting.policy):
             state = setting.policy.choose(state)
-        if watch is not None:
-            watch = setting.referee.refresh(watch, t + 1, self._is_refresh(t + 1))
-            watch = setting.referee.follow_up(watch, t, *play)
-        return run._replace(state=state, watch=watch, waiting=waiting)
+        if stopping is not None:
+            stopping = setting.stopper.refresh(stopping, t + 1, self._is_refresh(t + 1))
+            stopping = setting.stopper.follow_up(stopping, t, *play)
+        return run._replace(state=state, stopping=stopping, waiting=waiting)
 
     def show(self, setting: Setting, run: Run, stop: Array, saving: Array) -> tuple[Run, Run]:
-        return run, run._replace(watch=run.watch and setting.referee.analysed(run.watch, stop))
+        return run, run._replace(
+            stopping=run.stopping and setting.stopper.analysed(run.stopping, stop)
+        )
 
     def _is_refresh(self, t: Array) -> Array:
         return self.refreshes.round(self.refreshes.count(t)) == t
@@ -116,7 +120,7 @@ class FixedDelay(Late):
 
     def _empty(self, setting: Setting, run: Run) -> Play | _Snapshots:
         if steps_as_learner(setting.policy):
-            learnt = _Learnt(run.state, run.watch)
+            learnt = _Learnt(run.state, run.stopping)
             memories = learnt.memories
             numbers = (1 + self.snapshots) * sum(jnp.size(x) for x in jax.tree.leaves(memories))
             if numbers < 2 * min(self.size, MAX_PENDING) and _only_rewards_change(setting, learnt):
@@ -165,9 +169,9 @@ def _only_rewards_change(setting: Setting, learnt: _Learnt) -> bool:
     """Whether choosing an arm and checking the stopping rule leave the memories as they are."""
 
     def chosen_and_checked(memories: Memories) -> Memories:
-        state, watch = learnt.holding(memories, learnt.state.recorded)
-        watch = watch and setting.referee.check(watch, state.horizon)
-        return setting.policy.select(state.memory, state.round)[0], watch and watch.memory
+        state, stopping = learnt.holding(memories, learnt.state.recorded)
+        stopping = stopping and setting.stopper.check(stopping, state.horizon)
+        return setting.policy.select(state.memory, state.round)[0], stopping and stopping.memory
 
     jaxpr = jax.make_jaxpr(chosen_and_checked)(learnt.memories).jaxpr
     return list(jaxpr.outvars) == list(jaxpr.invars)
@@ -199,7 +203,7 @@ class RandomDelay(Late):
         self, setting: Setting, run: Run, learnt: _Learnt, play: Play, t: Array
     ) -> tuple[_Learnt, Any]:
         (key, ring, following, first, last), refreshes = run.waiting, self.refreshes
-        stream = Stream.of_arm(key, pick(run.ledger.pulls, play.arm), play.arm)
+        stream = Stream.of_arm(key, pick(run.arm_stats.pulls, play.arm), play.arm)
         drawn = self.laws.sample_arm(jnp.minimum(play.arm, self.n_laws - 1), stream)
         delay = jnp.clip(jnp.ceil(drawn), 0, refreshes.delay.astype(float)).astype(jnp.int32)
         due = refreshes.round(refreshes.count(t + delay) + 1)

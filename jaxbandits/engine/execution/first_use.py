@@ -5,12 +5,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from ..arms.continuous import Beta
-from ..policies.ucb import UCB
-from ..stopping.rules import ZTest
+from ...arms.continuous import Beta
+from ...numerics.streams import key_words
+from ...policies.ucb import UCB
+from ...stopping.rules import ZTest
+from ..loop.outcomes import Outcomes
+from ..loop.run import Report
 from .executor import Task, execute
 from .job import Job
-from .run import Report
 from .tiles import Tiling
 
 _RUNS = 150  # in each of two cells, which fill two blocks of threads and part of a third
@@ -43,14 +45,9 @@ def _played(engine: str, device: Any) -> Report:
 
     Threads part ways in rejections and at stops, and keep their reports in local memory.
     """
-    job = Job.checked(
-        UCB(np.array([0.5, 2])),
-        Beta([3, 2], [2, 2]),
-        horizon=100,
-        runs=_RUNS,
-        engine=engine,
-        stop=ZTest(2),
-    )
+    policy, arms = UCB(np.array([0.5, 2])), Beta([3, 2], [2, 2])
+    runs = 100, _RUNS, key_words(0), np.arange(20, 101, 20), Outcomes({})
+    job = Job(policy, arms, *runs, engine=engine, rule=ZTest(2))
     report = job.room(job.size)
     for _ in execute([Task(job, tiling=Tiling(job.size, 1, 32, (device,)), into=report)]):
         pass

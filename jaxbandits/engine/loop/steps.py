@@ -1,22 +1,22 @@
-"""The ways to advance that draw every reward: a round at a time, or a stretch on one arm."""
+"""The steppers that draw every reward: a round at a time, or a stretch on one arm."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ..models.summaries import record_block
-from ..numerics.selection import only_at, pick
-from ..numerics.streams import Stream, Words, as_key, threefry, word
-from ..numerics.tally import Sum, Tally
-from ..parameters import overrides
-from ..policies.base import PLAYING, Policy, State, with_counts_like
-from ..policies.klucb import KLUCB
-from ..policies.unwrapping import unwrapped
-from ..policies.wrapper import steps_as_learner
-from .run import Play, Run, Setting, Way
+from ...models.summaries import record_block
+from ...numerics.selection import pick
+from ...numerics.streams import Stream, Words, as_key, threefry, word
+from ...numerics.tally import Counts, Sum, Tally
+from ...parameters import overrides
+from ...policies.base import PLAYING, Policy, State, with_counts_like
+from ...policies.klucb import KLUCB
+from ...policies.unwrapping import unwrapped
+from ...policies.wrapper import steps_as_learner
+from .run import Play, Run, Setting, Stepper
 
 _OWNERS = ("policy", "delays", "rule")
 BLOCK = 128  # rewards drawn at once while a policy is committed to an arm
@@ -34,41 +34,31 @@ def recorded(policy: Any, state: Any, play: Play) -> Any:
     return after._replace(chosen=state.chosen) if steps_as_learner(policy) else after
 
 
-class Counts(NamedTuple):
-    """A `Tally` that keeps the pulls alone."""
-
-    pulls: Array
-
-    def record(self, arm: Array, reward: Array) -> "Counts":
-        return Counts(self.pulls + only_at(arm, 1, self.pulls))
-
-    def record_block(self, arm: Array, rewards: Array, count: Array) -> "Counts":
-        return Counts(self.pulls + only_at(arm, count, self.pulls))
-
-
-class Rounds(Way):
+class Rounds(Stepper):
     """A learner chooses and then records. Any other policy is carried with its next arm."""
 
     def begin(self, setting: Setting, key: Words, horizon: Any) -> Run:
-        policy, n_arms, keeps = setting.policy, len(setting.gaps), setting.keeps
+        policy, n_arms, required = setting.policy, len(setting.gaps), setting.required
         own_key = key_for("policy", key)
         if steps_as_learner(policy):
             state: Any = State.first(own_key, n_arms, horizon, policy.start(n_arms))
         else:
             first, arm = policy.init(as_key(own_key), n_arms, horizon)
             state = _with_settled_types(policy, first), _as_arm(policy, arm)
-        tally = Tally.empty(n_arms, keeps.variance)
-        ledger = None if not keeps.ledger else tally if keeps.total else Counts(tally.pulls)
-        last = Play(jnp.int32(0), jnp.zeros(())) if keeps.last else None
-        notes, referee = setting.observer.start(setting, state), setting.referee
-        watch = referee and referee.begin(key_for("rule", key), n_arms, horizon)
-        return Run(key, state, ledger, Sum.zeros(), last, notes, watch=watch)
+        tally = Tally.empty(n_arms, required.variance)
+        arm_stats = (
+            None if not required.arm_stats else tally if required.total else Counts(tally.pulls)
+        )
+        last = Play(jnp.int32(0), jnp.zeros(())) if required.last else None
+        notes, stopper = setting.observer.start(setting, state), setting.stopper
+        stopping = stopper and stopper.begin(key_for("rule", key), n_arms, horizon)
+        return Run(key, state, arm_stats, Sum.zeros(), last, notes, stopping=stopping)
 
     def is_short(self, run: Run, t: Array, stop: Array) -> Array:
         return t < stop
 
     def advance(self, setting: Setting, run: Run, t: Array) -> Run:
-        if setting.keeps.residues or run.ledger is not None:
+        if setting.required.residues or run.arm_stats is not None:
             return self._round(setting, run, t)
         # Adding -0.0 changes no number, so the compiler drops the compensation of each sum.
         residue = run.state.memory.total.residue
@@ -80,7 +70,7 @@ class Rounds(Way):
         state, arm = policy.choose(run.state) if steps_as_learner(policy) else run.state
         play = Play(_as_arm(policy, arm), _reward(setting, run, arm))
         after = self.learn(setting, run, state, play, t)._replace(
-            ledger=run.ledger and run.ledger.record(*play),
+            arm_stats=run.arm_stats and run.arm_stats.record(*play),
             collected=run.collected.add(play.reward),
             last=run.last and play,
         )
@@ -88,8 +78,8 @@ class Rounds(Way):
 
     def learn(self, setting: Setting, run: Run, state: Any, play: Play, t: Array) -> Run:
         """The run with the policy's state at the end of round t + 1."""
-        if referee := setting.referee:
-            run = run._replace(watch=referee.check(referee.hear(run.watch, *play), t + 1))
+        if stopper := setting.stopper:
+            run = run._replace(stopping=stopper.check(stopper.update(run.stopping, *play), t + 1))
         if steps_as_learner(setting.policy):
             return run._replace(state=recorded(setting.policy, state, play))
         after, following = setting.policy.step(state, play.reward)
@@ -117,7 +107,7 @@ class Stretches(Rounds):
     def is_ragged(self) -> bool:
         return True
 
-    def by_rounds(self) -> Way:
+    def by_rounds(self) -> Stepper:
         return Rounds()
 
     def begin(self, setting: Setting, key: Words, horizon: Any) -> Run:
@@ -156,7 +146,7 @@ def _play_block(setting: Setting, run: Run, count: Array) -> Run:
     t = state.recorded + count
     return run._replace(
         state=state._replace(memory=memory, chosen=t, recorded=t, owed=state.owed + 1 - count),
-        ledger=run.ledger.record_block(state.arm, rewards, count),
+        arm_stats=run.arm_stats.record_block(state.arm, rewards, count),
         collected=run.collected.add(jnp.sum(rewards, where=offsets < count)),
         last=run.last and Play(state.arm, rewards[count - 1]),
     )
@@ -164,7 +154,7 @@ def _play_block(setting: Setting, run: Run, count: Array) -> Run:
 
 def _reward(setting: Setting, run: Run, arm: Array, ahead: Array | int = 0) -> Array:
     """An arm's next reward, or a later one. It depends on the arm's pulls, not on t."""
-    position = word(pick(setting.ledger_of(run).pulls, arm)) + word(ahead)
+    position = word(pick(setting.arm_stats_of(run).pulls, arm)) + word(ahead)
     return setting.sampler.sample_arm(arm, Stream.of_arm(run.key, position, arm))
 
 

@@ -10,6 +10,13 @@ import numpy as np
 
 from ..arms.base import Arms
 from ..arms.gaps import exact_means
+from ..engine.execution.collecting import collect
+from ..engine.execution.job import Job
+from ..engine.execution.progress import Progress, ignore, reporting
+from ..engine.loop.feedback import Feedback
+from ..engine.loop.outcomes import Observe
+from ..engine.loop.run import Report
+from ..engine.loop.stopper import Verdict
 from ..models.one_parameter import noise_requirements
 from ..numerics import backend
 from ..numerics.estimates import numpy_for
@@ -17,14 +24,8 @@ from ..parameters import is_traced, is_valid, map_cells
 from ..policies.base import Policy
 from ..policies.precision import is_too_fine
 from ..stopping.base import Rule
-from .collecting import collect
-from .feedback import Feedback
-from .job import Job
-from .outcomes import Observe
-from .progress import Progress, ignore, reporting
-from .referee import Verdict
+from .requests import job_for
 from .result import Result
-from .run import Report
 
 
 def simulate(
@@ -47,7 +48,7 @@ def simulate(
 
     The batch shapes of the policy's and the arms' parameters broadcast into a grid. The n-th reward
     of an arm depends only on the key, the instance, the run, the arm and n, so all policies meet
-    the same luck. A job that float32 cannot rank is played in float64. Inside `jit` or `vmap`,
+    the same rewards. A job that float32 cannot rank is played in float64. Inside `jit` or `vmap`,
     where nothing can raise, an invalid value gives NaN, and so do traced arms that need float64.
 
     Args:
@@ -78,7 +79,7 @@ def simulate(
         >>> print(result.mean[:, -1].round(3))
         [15.  5.]
     """
-    job = Job.checked(
+    job = job_for(
         policy,
         arms,
         horizon=horizon,
@@ -94,7 +95,7 @@ def simulate(
     )
     traced = job.is_traced
     if not traced:
-        job.review()
+        job.check_assumptions()
     with reporting(not traced and progress, job.size * job.horizon) as report:
         return perform(job, report)
 

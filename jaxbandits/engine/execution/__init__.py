@@ -1,0 +1,1 @@
+"""Many runs: laid out on devices, compiled and played."""

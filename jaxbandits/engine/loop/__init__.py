@@ -1,0 +1,1 @@
+"""One run: the loop over its rounds, its steppers and its observers."""

@@ -1,0 +1,1 @@
+"""`simulate`, `calibrate` and `record_indices`, which check a request and play it."""
