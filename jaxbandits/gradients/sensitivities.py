@@ -182,10 +182,8 @@ def batch_mean(
 
     def share(term: Any) -> Estimate:
         own = (1,) * (term.ndim - 1 - len(shape)) + shape
-        shared = (1,) * (axis - len(instances)) + instances
-        together = term.sum(
-            tuple(k for k in range(axis) if own[k] == shared[k] == 1), keepdims=True
-        )
+        arms = (1,) * (axis - len(instances)) + instances
+        together = term.sum(tuple(k for k in range(axis) if own[k] == arms[k] == 1), keepdims=True)
         axes = tuple(k for k, size in enumerate(own) if size == 1)
         found = Estimate.over_runs(together, axis).summed(axes, 1 / math.prod(term.shape[:axis]))
         return Estimate(*(part.reshape(shape) for part in found))

@@ -1,6 +1,7 @@
 """Seeing through wrappers, for features that know particular policies."""
 
 import functools
+import math
 from typing import Any, NamedTuple
 
 from ..models import summaries
@@ -23,8 +24,8 @@ class Unwrapped(NamedTuple):
     @property
     def step(self) -> Any:
         """The change in a reward that the policy sees as 1. None unless translation is linear."""
-        units = list(map(units_of, self.wrappers))
-        return None if None in units else functools.reduce(lambda x, y: x * y[1], units, 1.0)
+        steps = [units[1] for units in map(units_of, self.wrappers) if units]
+        return math.prod(steps, start=1.0) if len(steps) == len(self.wrappers) else None
 
 
 def unwrapped(policy: Policy) -> Unwrapped:

@@ -100,7 +100,7 @@ class Wrapper(Learner):
     # A policy that plays by its own `step` has a state that only it can read.
 
     def init(self, key: Array, n_arms: int, horizon: int) -> tuple[Any, Array]:
-        player = super() if steps_as_learner(self.policy) else self.policy
+        player: Any = super() if steps_as_learner(self.policy) else self.policy
         return player.init(key, n_arms, horizon)
 
     def step(self, state: Any, reward: Array) -> tuple[Any, Array]:
@@ -114,7 +114,8 @@ class Wrapper(Learner):
         return _learner(self).record(state, arm, translated(self, reward))
 
     def choose(self, state: Any) -> tuple[Any, Array]:
-        return (super() if steps_as_learner(self.policy) else _learner(self)).choose(state)
+        player: Any = super() if steps_as_learner(self.policy) else _learner(self)
+        return player.choose(state)
 
     def probabilities(self, state: Any) -> Array:
         if overrides(self, Wrapper, *PLAYING, "start", "choice", "select", "stretch"):

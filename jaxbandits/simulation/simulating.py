@@ -66,8 +66,8 @@ def simulate(
         observe: What else to save, in `result.observed`. List any of "pulls", "total", "mean",
             "variance", "probabilities", "weighted_mean" and "weighted_stderr", or map names to
             functions of a run, which has those attributes, `t` and the policy's `state`.
-        engine: "kernel" keeps each run in a GPU thread's registers, and "xla" plays anything on any
-            device. "auto" takes the kernel on cards where it has been checked, if the run fits.
+        engine: "kernel" is machine code from the package's own compiler, and "xla" plays anything
+            on any device. "auto" takes the kernel wherever the program fits.
         feedback: Batches and delays; see `Feedback`. By default each reward is learnt at once.
         stop: A rule of `stopping`, which may end a run before the horizon and recommends an arm.
 

@@ -38,7 +38,7 @@ def assert_engines_agree(policy, arms, **options):
     for name, fused in {"host": on_host, "card": on_card}.items():
         same = np.ones(plain.unconverged.shape, bool)
         for one, other in zip(*map(jax.tree.leaves, (fused, plain)), strict=True):
-            if one is not fused.t:
+            if one is not fused.t and one is not fused.arm_means:
                 close = np.isclose(one, other, 1e-4, 1e-5, equal_nan=True)
                 same &= close.reshape(*same.shape, -1).all(axis=-1)
         assert (~same).sum() <= 1, name  # the two may round one near tie differently

@@ -161,4 +161,4 @@ def test_simulate_reports_failed_solves():
 )
 def test_a_broken_moment_bound_is_a_warning(policy, message):
     with pytest.warns(UserWarning, match=message):
-        policy.review(EASY)
+        policy.assumptions.check(EASY)

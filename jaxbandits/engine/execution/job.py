@@ -34,6 +34,10 @@ from ..loop.stopper import Stopper
 from .tracing import TraceInfo, trace_info
 
 WIDENED = "float32 cannot serve these arms, so they are played in JAX's 64-bit mode"
+_NOTE = (
+    f"Note: {WIDENED}. Arrays in your classes then need the types float and int, "
+    "and a callback that returns floats needs JAX_ENABLE_X64=1."
+)
 
 
 class Lanes(NamedTuple):
@@ -136,11 +140,8 @@ class Job:
             with jax.enable_x64(self.needs_x64):
                 yield
         except (TypeError, jax.errors.JaxRuntimeError) as error:
-            if self.is_widened and WIDENED not in str(getattr(error, "__notes__", "")):
-                error.add_note(
-                    f"Note: {WIDENED}. Arrays in your classes then need the types float and int, "
-                    "and a callback that returns floats needs JAX_ENABLE_X64=1."
-                )
+            if self.is_widened and _NOTE not in getattr(error, "__notes__", ()):
+                error.add_note(_NOTE)
             raise
 
     @property

@@ -82,7 +82,7 @@ def _traced(inputs: tuple[Setting, Any]) -> TraceInfo:
 
 
 def _memory_serves(setting: Setting, state: Any, variance: bool) -> bool:
-    """Whether the policy's memory can be the run's `arm_stats`, so that nothing is counted twice."""
+    """Whether the policy's memory can be the run's `arm_stats`, so nothing is counted twice."""
     policy = setting.policy
     if not (keeps_tally(policy) and hasattr(state, "memory")) or takes_blocks(policy):
         return False

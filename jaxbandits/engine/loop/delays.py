@@ -203,7 +203,7 @@ class RandomDelay(Late):
         self, setting: Setting, run: Run, learnt: _Learnt, play: Play, t: Array
     ) -> tuple[_Learnt, Any]:
         (key, ring, following, first, last), refreshes = run.waiting, self.refreshes
-        stream = Stream.of_arm(key, pick(run.arm_stats.pulls, play.arm), play.arm)
+        stream = Stream.of_arm(key, pick(setting.arm_stats_of(run).pulls, play.arm), play.arm)
         drawn = self.laws.sample_arm(jnp.minimum(play.arm, self.n_laws - 1), stream)
         delay = jnp.clip(jnp.ceil(drawn), 0, refreshes.delay.astype(float)).astype(jnp.int32)
         due = refreshes.round(refreshes.count(t + delay) + 1)

@@ -146,7 +146,7 @@ def _play_block(setting: Setting, run: Run, count: Array) -> Run:
     t = state.recorded + count
     return run._replace(
         state=state._replace(memory=memory, chosen=t, recorded=t, owed=state.owed + 1 - count),
-        arm_stats=run.arm_stats.record_block(state.arm, rewards, count),
+        arm_stats=setting.arm_stats_of(run).record_block(state.arm, rewards, count),
         collected=run.collected.add(jnp.sum(rewards, where=offsets < count)),
         last=run.last and Play(state.arm, rewards[count - 1]),
     )
