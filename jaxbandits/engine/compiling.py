@@ -17,6 +17,7 @@ from ..compiler import DoesNotFit, HostKernel, Kernel, PtxKernel
 from ..compiler.ffi import call_in_trace
 from ..compiler.host import host_target
 from ..numerics import backend
+from ..numerics.paired_gammas import as_first_released
 from ..numerics.programs import Recent, signature
 from . import run as one
 from .job import Job, Lanes
@@ -177,7 +178,8 @@ def _made(job: Job, purpose: Any, make: Callable[[], Any]) -> Any:
     if job.is_traced and job.survey.digest is not None:  # it may hold a caller's tracers
         return make()
     lane = signature(job.take(np.arange(1), 1))
-    found = _compiled.made((job.survey.identity, lane, backend.target(), purpose), attempt)
+    context = backend.target(), as_first_released.value
+    found = _compiled.made((job.survey.identity, lane, context, purpose), attempt)
     if isinstance(found, DoesNotFit):
         raise found.with_traceback(None)
     return found
