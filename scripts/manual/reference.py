@@ -17,6 +17,7 @@ from jaxbandits.parameters import Parametrised
 
 # The top-level names go on a page for the package that defines them.
 TITLES = {
+    "simulation": "Simulating",
     "engine": "Simulating",
     "arms": "Arms",
     "policies": "Policies",
