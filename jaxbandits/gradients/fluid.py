@@ -47,8 +47,15 @@ def fluid_regret(policy: Policy, arms: Arms, *, horizon: int | float) -> Float[A
     if (rounds := as_count(horizon, "horizon")) > MAX_HORIZON:
         raise ValueError(f"horizon must be at most {MAX_HORIZON:.0e}, not {horizon}")
     if not is_traced((policy, arms)) and needs_float64(policy, arms, rounds):
-        return in_float64(_fluid, policy, arms, np.asarray(rounds, float))
-    return _fluid(policy, arms, jnp.asarray(float(rounds)))
+        regret = in_float64(_fluid, policy, arms, np.asarray(rounds, float))
+    else:
+        regret = _fluid(policy, arms, jnp.asarray(float(rounds)))
+    if not is_traced(regret) and np.isnan(regret).all():
+        raise ValueError(
+            f"an index of {type(policy).__name__} is NaN or infinite at t = horizon, where "
+            "fluid_regret reads it with the arms' true means and variances; use expected_regret"
+        )
+    return regret
 
 
 @programs.jit

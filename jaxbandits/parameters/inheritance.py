@@ -10,8 +10,8 @@ from typing import Any
 
 from .declaring import Parametrised
 
-# These describe or check an object, and change none of its numbers.
-_DESCRIPTIVE = {*dir(Parametrised), "assumptions"}
+# These describe or check an object, and change nothing that it plays.
+_DESCRIPTIVE = {*dir(Parametrised), "assumptions", "survivors", "unconverged"}
 
 
 def overrides(thing: Any, kind: type, *methods: str) -> bool:
@@ -24,9 +24,17 @@ def plays_as(thing: Any, kinds: Iterable[type]) -> Any:
 
     It may fill in abstract methods, and add methods and fields.
     """
-    return next(
-        (x for x in kinds if isinstance(thing, x) and not overrides(thing, x, *_methods(x))), None
-    )
+    return next((x for x in kinds if isinstance(thing, x) and not overridden(thing, x)), None)
+
+
+def built_in_class(thing: Any) -> type:
+    """Its nearest ancestor in this package."""
+    return next(x for x in type(thing).__mro__ if x.__module__.startswith("jaxbandits."))
+
+
+def overridden(thing: Any, kind: type) -> list[str]:
+    """The methods of `kind` that it has replaced, of those that could change a number."""
+    return [name for name in _methods(kind) if overrides(thing, kind, name)]
 
 
 def _methods(kind: type) -> list[str]:

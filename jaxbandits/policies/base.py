@@ -14,12 +14,22 @@ from ..arms.assumptions import Assumptions
 from ..arms.base import Support
 from ..choices import Choice
 from ..numerics.streams import Stream, Words, key_words
-from ..parameters import Parametrised, as_count, as_floats, batch_shape, is_traced, overrides
+from ..parameters import (
+    Parametrised,
+    as_count,
+    as_floats,
+    batch_shape,
+    built_in_class,
+    is_traced,
+    overridden,
+    overrides,
+)
 
 Memory = Any
 """Whatever pytree of arrays a learner keeps. Its shapes and types never change."""
 
 PLAYING = ("init", "step", "record", "choose")  # which a learner derives from its own methods
+_NO_CHOICE = "probabilities need a policy that gives its choice"
 
 
 class Round(NamedTuple):
@@ -71,7 +81,7 @@ class Policy(Parametrised):
 
     def probabilities(self, state: Any) -> Array:
         """The chance that `choose(state)` picks each arm: [K]."""
-        refuse(self, NotImplementedError, "probabilities need a policy that gives its choice")
+        refuse(self, NotImplementedError, _NO_CHOICE)
 
     def unconverged(self, state: Any) -> Array:
         """How many numerical solves have failed in this run."""
@@ -95,10 +105,11 @@ _JITTABLE = frozenset((*PLAYING, "probabilities"))
 
 
 def refuse(policy: Policy, error: type[Exception], needs: str, advice: str = "") -> NoReturn:
-    kind = type(policy)
-    why = " (a subclass loses this if it overrides a method that its parent plays by)"
-    why = "" if kind.__module__.startswith("jaxbandits.") else why
-    raise error(f"{needs}, and not for {kind.__name__}{why}{advice}")
+    """Say what a feature needs, and which of a built-in parent's methods the policy overrides."""
+    kind, parent = type(policy), built_in_class(policy)
+    changed = ", ".join(overridden(policy, parent)) if parent not in (Policy, Learner) else ""
+    why = f", as it overrides a method of {parent.__name__} ({changed})" if changed else ""
+    raise error(f"{needs}. {kind.__name__} is not such a policy{why}{advice}")
 
 
 @jax.tree_util.register_static
@@ -162,7 +173,7 @@ class Learner(Policy):
 
     def select(self, memory: Memory, now: Round) -> tuple[Memory, Array]:
         """The memory after this round's choice, and the arm chosen."""
-        memory, choice = choice_of(self, memory, for_formulas(now), trusted=True)
+        memory, choice = _own_choice(self, memory, for_formulas(now))
         return memory, choice.sample(now.stream)
 
     def stretch(self, memory: Memory, arm: Array) -> Array | int:
@@ -247,12 +258,16 @@ def plays_by(policy: Policy, method: str) -> bool:
     return gives and not overrides(policy, kind, *PLAYING, "select")
 
 
-def choice_of(policy: Any, memory: Memory, now: Round, trusted: bool = False) -> tuple[Any, Choice]:
+def choice_of(policy: Any, memory: Memory, now: Round) -> tuple[Memory, Choice]:
     """A learner's `choice`, or the one that its own `select` and `probabilities` describe."""
-    if not (trusted or plays_by(policy, "choice")):
-        if not plays_by(policy, "probabilities"):
-            Policy.probabilities(policy, None)  # which refuses
-        return memory, _Described(policy, memory, now)
+    if plays_by(policy, "choice"):
+        return _own_choice(policy, memory, now)
+    if not plays_by(policy, "probabilities"):
+        refuse(policy, NotImplementedError, _NO_CHOICE)
+    return memory, _Described(policy, memory, now)
+
+
+def _own_choice(policy: Learner, memory: Memory, now: Round) -> tuple[Memory, Choice]:
     found = policy.choice(memory, now)
     if not (isinstance(found, tuple) and len(found) == 2 and isinstance(found[1], Choice)):
         raise TypeError(

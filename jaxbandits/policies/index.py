@@ -11,6 +11,7 @@ from ..choices import Argmax
 from ..numerics.programs import depends
 from ..numerics.streams import Stream
 from ..numerics.tally import Tally
+from ..parameters import built_in_class, overridden
 from .base import NO_DRAWS, Learner, Memory, Round
 
 
@@ -91,6 +92,15 @@ class Ranking(Learner):
     def choice(self, memory: Memory, now: Round) -> tuple[Memory, Argmax]:
         memory, ranks = self._ranks(memory, now)
         return memory, Argmax(ranks)
+
+    def __check_init__(self) -> None:
+        parent = built_in_class(self)
+        is_unread = not (hasattr(parent, "index") or overridden(self, parent))
+        if is_unread and callable(getattr(type(self), "index", None)):
+            raise TypeError(
+                f"{type(self).__name__} gives an index, which {parent.__name__} never calls; "
+                "subclass IndexPolicy instead, or override scores(memory, now)"
+            )
 
 
 class IndexPolicy(Ranking, TallyLearner):

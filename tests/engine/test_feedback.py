@@ -283,8 +283,8 @@ def test_round_robin_leaps_exactly():
 @pytest.mark.parametrize(
     "policy, feedback, options, message",
     [
-        (WinStay(), lambda: jb.Feedback(2), {}, "needs a Learner.*not for WinStay"),
-        (jb.Rescaled(WinStay(), 0, 1), lambda: jb.Feedback(2), {}, "not for WinStay"),
+        (WinStay(), lambda: jb.Feedback(2), {}, "needs a Learner.*WinStay is not"),
+        (jb.Rescaled(WinStay(), 0, 1), lambda: jb.Feedback(2), {}, "WinStay is not"),
         (jb.UCB(), lambda: jb.Feedback(0), {}, "every must be a whole number, at least 1"),
         (jb.UCB(), lambda: jb.Feedback(delay=1.5), {}, "delay must be a whole number"),
         (jb.UCB(), lambda: jb.Feedback(5, at=[3]), {}, "every or at"),
@@ -304,7 +304,7 @@ def test_round_robin_leaps_exactly():
             jb.UCB(),
             lambda: jb.Feedback(2),
             {"method": "leap"},
-            "hold between refreshes.*not for UCB",
+            "hold between refreshes.*UCB is not",
         ),
         (jb.DecayingEpsilonGreedy(), lambda: jb.Feedback(2), {"method": "leap"}, "hold between"),
         (

@@ -75,7 +75,7 @@ def test_a_trillion_rounds_are_counted_exactly():
 @pytest.mark.parametrize(
     "policy, arms, options, message",
     [
-        (jb.Thompson(), jb.Bernoulli([0.5]), {}, "not for Thompson"),
+        (jb.Thompson(), jb.Bernoulli([0.5]), {}, "Thompson is not"),
         (jb.KLUCB(models.Bounded()), jb.Bernoulli([0.5]), {}, "one-parameter"),
         (jb.UCB(), jb.Gaussian([0.5]), {}, "needs Bernoulli arms"),
         (jb.UCB(), jb.Bernoulli([0.5]), {"trace": True}, "trace=True"),

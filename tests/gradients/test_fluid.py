@@ -100,3 +100,12 @@ def test_indices_that_round_to_one_are_still_balanced():
     )
     regret, (_, slopes) = value_and_slopes(jb.KLUCB(), [1, 0.5], 1e5)
     assert regret == pytest.approx(0.5) and slopes.p.tolist() == pytest.approx([1, -1])
+
+
+def test_an_index_that_is_nan_at_the_horizon_is_an_error():
+    class Late(jb.IndexPolicy):
+        def index(self, stats):
+            return stats.mean + ((stats.horizon - stats.t - 1) / stats.pulls) ** 0.5
+
+    with pytest.raises(ValueError, match="NaN or infinite at t = horizon"):
+        jb.fluid_regret(Late(), jb.Bernoulli([0.7, 0.4]), horizon=200)

@@ -189,8 +189,7 @@ def test_explore_then_commit_waits_for_rewards_before_it_commits():
 
 def test_float64_reaches_subclasses_and_wrappers_and_spares_ordinary_arms():
     class Mine(jb.KLUCB):
-        def review(self, arms):
-            pass
+        assumptions = property(lambda self: jb.Assumptions())
 
     far = jb.Gaussian([1e6 + 0.5, 1e6])
     assert needs_float64(jb.Wrapper(Mine(models.Gaussian())), far, 10)

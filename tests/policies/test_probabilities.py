@@ -64,7 +64,7 @@ def test_stats_unpacks_into_five():
     "policy, message",
     [
         (Noisy(), "draws random"),
-        (WinStay(), "not for WinStay"),
+        (WinStay(), "WinStay is not"),
         (jb.Thompson(models.Bounded()), "closed form"),
     ],
     ids=["random index", "plain policy", "no density"],

@@ -188,8 +188,10 @@ def test_the_listed_subclasses_of_klucb():
 
     pulls = jb.simulate(Flipped(batch=0.1), ARMS, horizon=500, runs=12).pulls.mean(axis=0)
     assert pulls[0] < 30
-    with pytest.raises(TypeError, match="overrides a method"):
+    with pytest.raises(TypeError, match=r"overrides a method of KLUCB \(scores\)"):
         jb.fluid_regret(Lowest(), ARMS, horizon=500)
+    with pytest.raises(TypeError, match="an index, which KLUCB never calls"):
+        type("Indexed", (jb.KLUCB,), {"index": lambda self, stats: stats.mean})()
 
 
 def test_a_wrapper_keeps_a_check_and_a_plain_learner_does_not():
