@@ -4,6 +4,7 @@ A leap rule or a closed form is right only for the methods that it was written a
 that has one asks here first, and otherwise takes a general path or refuses.
 """
 
+import functools
 import inspect
 from collections.abc import Iterable
 from typing import Any
@@ -37,6 +38,7 @@ def overridden(thing: Any, kind: type) -> list[str]:
     return [name for name in _methods(kind) if overrides(thing, kind, name)]
 
 
+@functools.cache
 def _methods(kind: type) -> list[str]:
     members = inspect.getmembers(kind, lambda x: inspect.isroutine(x) or isinstance(x, property))
     free = _DESCRIPTIVE | kind.__abstractmethods__  # type: ignore[attr-defined]
