@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import xarray as xr
 
-from ..parameters import is_traced
+from ..parameters import as_given, is_traced
 from ..simulation.result import Result
 from ..sweeps.axes import INSTANCE
 
@@ -112,7 +112,7 @@ def _arranged(result: Result, values: Any) -> np.ndarray:
 
 def _arm_means(result: Result) -> np.ndarray:
     """[*batch, K]. They are NaN in a result that was made by hand."""
-    means = np.nan if result.arm_means is None else result.arm_means
+    means = np.nan if result.arm_means is None else as_given(result.arm_means)
     return np.broadcast_to(means, result.regret.shape[:-2] + result.pulls.shape[-1:])
 
 

@@ -20,7 +20,7 @@ from ..engine.loop.stopper import Verdict
 from ..models.one_parameter import noise_requirements
 from ..numerics import backend
 from ..numerics.estimates import numpy_for
-from ..parameters import is_traced, is_valid, map_cells
+from ..parameters import is_traced, is_valid, map_cells, with_digits
 from ..policies.base import Policy
 from ..policies.precision import is_too_fine
 from ..stopping.base import Rule
@@ -134,7 +134,10 @@ def _arm_means(job: Job) -> Any:
     means = exact_means(job.arms)
     xp = numpy_for((means, job.gaps))
     level = xp.where(xp.asarray(job.gaps) == 0, means.max(axis=-1, keepdims=True), means)
-    return xp.broadcast_to(level, (*job.shape, job.arms.n_arms))
+    level = xp.broadcast_to(level, (*job.shape, job.arms.n_arms))
+    if xp is jnp:
+        return level
+    return with_digits(level.astype(np.float64 if job.is_float64 else np.float32), level)
 
 
 def require_valid_runs(job: Job, report: Report, name: str) -> None:

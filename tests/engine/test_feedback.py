@@ -155,7 +155,7 @@ def test_snapshots_give_the_runs_and_verdicts_of_a_ring(monkeypatch):
 @pytest.mark.parametrize("policy", [p for p in POLICIES if type(p) is not WinStay], ids=repr)
 def test_each_policy_is_a_plain_loop(policy):
     if isinstance(policy, jb.SuccessiveRejects | jb.SequentialHalving):
-        with pytest.raises(ValueError, match="each of its phases needs the rewards of the last"):
+        with pytest.raises(ValueError, match="needs each reward before its next choice"):
             assert_is_plain_loop(policy, jb.Feedback(5, 11))
         return
     assert_is_plain_loop(policy, jb.Feedback(5, 11), runs=2)

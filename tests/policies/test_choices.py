@@ -89,6 +89,7 @@ def test_a_parameter_of_its_weights_gets_a_score_and_one_of_its_memory_does_not(
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:the gradient by arms.p")  # of an arm that is never pulled
 @pytest.mark.parametrize(
     "law",
     [
