@@ -56,7 +56,7 @@ def _smooth_in_weights(policy: Any, n_arms: int) -> set[str]:
     """The parameters that move a choice's weights with no jump, and never reach the memory."""
     if not (steps_as_learner(policy) and plays_by(policy, "choice")):
         return set()
-    if overrides(policy, Learner, "prepare", "stretch"):
+    if overrides(policy, Learner, "prepare", "select", "committed_rounds"):
         return set()
     cell = eqx.combine(*split_cells(policy, batch_shape(policy), 0))
     values = {path: x for path, x in by_path(cell).items() if eqx.is_inexact_array(x)}

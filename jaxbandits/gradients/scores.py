@@ -14,6 +14,7 @@ import numpy as np
 from jax import Array, lax
 
 from ..arms.base import Arms
+from ..choices import Weighted
 from ..engine.execution.collecting import collect
 from ..engine.execution.job import Job
 from ..engine.execution.progress import Progress
@@ -59,6 +60,11 @@ class _Scoring(Wrapper):
         after, law = choice({})
         arm, outcome = law.draw(now.stream)
         score = jax.grad(lambda values: choice(values)[1].log_density(outcome))(self._values())
+        if isinstance(law, Weighted):  # no run shows the effect of a weight that moves off 0
+            unseen = jax.grad(lambda x: choice(x)[1].weights.sum(where=law.weights == 0))
+            score = jax.tree.map(
+                lambda x, y: jnp.where(y == 0, x, jnp.nan), score, unseen(self._values())
+            )
         return (after, score), arm
 
 

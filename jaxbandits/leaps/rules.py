@@ -87,7 +87,7 @@ def _while_leading(policy: Any, counts: BernoulliCounts, now: Round, last: Leap)
     is_clear = jnp.sum(scores >= scores.max() - 1e-13 * abs(scores.max())) == 1
     arm = lax.cond(is_clear, lambda: first_largest(scores), by_rank)
     leader = one_hot(arm, len(counts.pulls))
-    if not isinstance(stretch := policy.stretch(counts.tally, arm), int):
+    if not isinstance(stretch := policy.committed_rounds(counts.tally, arm), int):
         return Leap(leader, stretch, arm=arm)
 
     # `more` such rewards shrink a score's height over them by about pulls / (pulls + more).

@@ -176,7 +176,7 @@ class Learner(Policy):
         memory, choice = _own_choice(self, memory, for_formulas(now))
         return memory, choice.sample(now.stream)
 
-    def stretch(self, memory: Memory, arm: Array) -> Array | int:
+    def committed_rounds(self, memory: Memory, arm: Array) -> Array | int:
         """For how many rounds the arm just selected is played. It is an array unless always 1."""
         return 1
 
@@ -226,7 +226,7 @@ class Learner(Policy):
         def afresh() -> State:
             memory, arm = self.select(state.memory, state.round)
             arm = jnp.asarray(arm).astype(jnp.int32)
-            owed = jnp.asarray(self.stretch(memory, arm)) - 1 if commits else state.owed
+            owed = jnp.asarray(self.committed_rounds(memory, arm)) - 1 if commits else state.owed
             memory = with_counts_like(state.memory, memory)
             return state._replace(memory=memory, arm=arm, owed=owed)
 
@@ -247,7 +247,7 @@ class Learner(Policy):
 
 
 def _commits(policy: Learner, state: State) -> bool:
-    return not isinstance(policy.stretch(state.memory, state.arm), int)
+    return not isinstance(policy.committed_rounds(state.memory, state.arm), int)
 
 
 def plays_by(policy: Policy, method: str) -> bool:

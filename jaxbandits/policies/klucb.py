@@ -93,7 +93,7 @@ class KLUCB(Ranking, Modelled):
         memory, rank = upper_rank(self.model, memory, threshold)
         return memory, unpulled_first(memory.pulls, rank)
 
-    def stretch(self, memory: Summary, arm: Array) -> Array | int:
+    def committed_rounds(self, memory: Summary, arm: Array) -> Array | int:
         if not self.batch:
             return 1
         # In integers, because in floating point ⌈0.1 × 30⌉ is 4.

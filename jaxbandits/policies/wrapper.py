@@ -14,7 +14,7 @@ from ..numerics.streams import Stream
 from ..parameters import Constraint, Parameter, ordered, overrides, parameter, replaced
 from .base import PLAYING, Learner, Memory, Policy, Round, State, choice_of, plays_by
 
-LEARNING = ("start", "update", "choice", "select", "stretch")
+LEARNING = ("start", "update", "choice", "select", "committed_rounds")
 
 
 class Wrapper(Learner):
@@ -88,8 +88,8 @@ class Wrapper(Learner):
             return super().select(memory, now)
         return _learner(self).select(memory, now)
 
-    def stretch(self, memory: Memory, arm: Array) -> Array | int:
-        return _learner(self).stretch(self.inner_memory(memory), arm)
+    def committed_rounds(self, memory: Memory, arm: Array) -> Array | int:
+        return _learner(self).committed_rounds(self.inner_memory(memory), arm)
 
     def unconverged(self, state: Any) -> Array:
         return self.policy.unconverged(_inner_state(self, state))
@@ -118,7 +118,7 @@ class Wrapper(Learner):
         return player.choose(state)
 
     def probabilities(self, state: Any) -> Array:
-        if overrides(self, Wrapper, *PLAYING, "start", "choice", "select", "stretch"):
+        if overrides(self, Wrapper, *PLAYING, "start", "choice", "select", "committed_rounds"):
             return super().probabilities(state)
         return self.policy.probabilities(state)
 

@@ -106,6 +106,16 @@ def test_a_parameter_that_makes_the_choice_jump_is_smoothed(law):
     assert found.estimators["policy.sharpness"] == "smoothed"
 
 
+@pytest.mark.slow
+def test_a_weight_that_moves_off_zero_has_no_score():
+    class Mixed(Softmax):
+        def choice(self, memory, now):
+            return memory, jb.choices.Weighted(jnp.array([1, 1, self.sharpness]))
+
+    with pytest.warns(UserWarning, match="the gradient by"):
+        assert np.isnan(jb.sensitivity(Mixed(0), ARMS, horizon=9, runs=500).policy.sharpness)
+
+
 @pytest.mark.parametrize("kind", [jb.choices.Argmax, jb.choices.Weighted])
 def test_draws_inside_a_choice_are_independent_of_the_arm_drawn(kind):
     class Sometimes(Softmax):

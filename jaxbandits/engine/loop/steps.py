@@ -92,7 +92,7 @@ class Rounds(Stepper):
 
 def takes_blocks(policy: Policy) -> bool:
     """Whether it commits to stretches, and its model records their rewards as they come."""
-    own, methods = unwrapped(policy).policy, (*PLAYING, "start", "update", "stretch")
+    own, methods = unwrapped(policy).policy, (*PLAYING, "start", "update", "committed_rounds")
     return isinstance(own, KLUCB) and own.batch > 0 and not overrides(own, KLUCB, *methods)
 
 
