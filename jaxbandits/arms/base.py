@@ -23,7 +23,7 @@ from ..parameters import (
     leaf_specs,
 )
 from ..parameters.inheritance import overrides
-from .gaps import exact_gaps
+from .gaps import exact_gaps, exact_means
 from .quadrature import Atoms
 
 MAX_ARMS = 100_000
@@ -106,6 +106,7 @@ class Arms(Parametrised):
             raise TypeError(f"draw: arm must be one integer, not {arm!r:.80}; for many, use vmap")
         if not (is_traced(arm) or 0 <= number < self.n_arms):
             raise ValueError(f"draw: arm must be from 0 to {self.n_arms - 1}, not {number}")
+        _require_resolved_noise(self)
         reward = _draw(self, key_words(key), number)
         return jnp.where(is_valid(self), reward, jnp.nan) if is_traced(self) else reward
 
@@ -220,6 +221,20 @@ class Arms(Parametrised):
 
     def _between(self, low: Any, high: Any, discrete: bool = False) -> Support:
         return Support(self._full(low), self._full(high), self._full(discrete, bool))
+
+
+def _require_resolved_noise(arms: Arms) -> None:
+    """`simulate` goes to float64 by itself, but a caller's loop has the caller's precision."""
+    from .spread import spreads  # which imports this module
+
+    if jax.enable_x64.value or is_traced(arms) or is_traced(means := exact_means(arms)):
+        return
+    spread = spreads(arms)
+    if np.any((spread > 1e-14 * abs(means)) & (spread < 1e-6 * abs(means))):  # under ten floats
+        raise ValueError(
+            "draw: float32 would round away these arms' noise, which is under a millionth of a "
+            "mean; call it within jax.enable_x64(), or subtract the rewards' offset"
+        )
 
 
 @programs.jit

@@ -107,3 +107,15 @@ def test_a_family_that_overrides_draw_is_refused():
 
     with pytest.raises(TypeError, match=r"Ignored: .* override sample\(stream\)"):
         Ignored([0.5])
+
+
+def test_noise_that_float32_would_lose_is_refused_and_drawn_in_64_bit_mode():
+    far, keys = jb.Gaussian([1e8 + 0.25, 1e8]), jax.random.split(jax.random.key(0), 4000)
+    for draw in (far.draw, jax.jit(lambda key, arm: far.draw(key, arm))):
+        with pytest.raises(ValueError, match="float32 would round away"):
+            draw(keys[0], 0)
+    assert jb.Uniform([1e8], [1e8]).draw(0, 0) == 1e8
+    with jax.enable_x64():
+        wide = jb.Gaussian([1e8 + 0.25, 1e8])
+        noise = np.asarray(jax.vmap(lambda key: wide.draw(key, 0))(keys)) - 1e8
+    assert_within_error([noise.mean(), noise.std()], [0.25, 1], 4000**-0.5)

@@ -10,7 +10,7 @@ import pytest
 import xarray as xr
 
 import jaxbandits as jb
-from jaxbandits.sweeps import runner
+from jaxbandits.sweeps import provenance, runner
 from tests.sweeps.format_1 import own, own_draws
 from tests.sweeps.format_1.second_release import SIZE, SWEEPS
 from tests.sweeps.shared import contents
@@ -156,3 +156,20 @@ def test_what_is_no_sweep(tmp_path):
     (tmp_path / "results.nc").write_text("something else")
     with pytest.raises(ValueError, match="is damaged, or is no sweep's file"):
         jb.load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "policy, ending, digest",
+    [  # as commit e676487 describes them
+        (jb.KLUCB(), "threshold='log', batch=0)", "e3b0c44298fc1c14"),
+        (
+            jb.Rescaled(jb.KLUCB(batch=0.1), 0, 2),
+            "threshold='log', batch=0.1), low=0, high=2)",
+            "f5e74faaa010e339",
+        ),
+        (jb.KLUCB(scale=0.5), "threshold='log', batch=0, scale=0.5)", "5210b91c8bed6254"),
+    ],
+)
+def test_klucb_is_known_as_format_1_knows_it(policy, ending, digest):
+    described = provenance._described(policy)
+    assert described["object"].endswith(ending) and described["sha256"].startswith(digest)
