@@ -15,6 +15,7 @@ from jax import Array
 from ..numerics.selection import one_hot, pick
 from ..numerics.streams import Stream
 from ..parameters import PROBABILITY, by_path, leaf_specs, specs_by_path, with_values
+from ..parameters.inheritance import defining_class
 from .base import DRAWING, Arms, Sampler, Support, least_into
 from .quadrature import Atoms, moment_by_quantiles, quantile_rule
 
@@ -85,12 +86,9 @@ class Family(Arms, Sampler):
             Family.quantile(self, jnp.array(0.5))  # which refuses
         return quantile_rule(self)
 
-    def _owner(self, name: str) -> type:
-        return next(kind for kind in type(self).__mro__ if name in vars(kind))
-
     def _valid(self, name: str) -> Callable[..., Any]:
         """A method that describes the law, or the general one if its class drew differently."""
-        owner = self._owner(name)
+        owner = defining_class(self, name)
         is_general = not set(DRAWING).isdisjoint(getattr(owner, "__abstractmethods__", ()))
         return getattr(type(self) if is_general or self._draws_as(owner) else Family, name)
 
@@ -145,7 +143,9 @@ class Family(Arms, Sampler):
             return set()
         moving, fields = self.moves_support, list(self.__dataclass_fields__)
         depth = type(self).__mro__.index
-        if depth(self._owner("moves_support")) > depth(self._owner("log_density")):
+        if depth(defining_class(self, "moves_support")) > depth(
+            defining_class(self, "log_density")
+        ):
             moving = None  # a parent's list is for the parent's density
         if not isinstance(moving, tuple | list) or not set(moving) <= set(fields):
             raise TypeError(

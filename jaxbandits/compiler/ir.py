@@ -53,7 +53,7 @@ def _type(dtype: np.dtype[Any], width: int) -> str:
 
 class Builder:
     def __init__(self, target: Target) -> None:
-        self.target, self.scratch_bytes, self.stack_bytes = target, 0, 0
+        self.target, self.scratch_bytes = target, 0
         self.declarations: dict[str, None] = {}
         self.prologue: list[str] = []
         self.lines: list[str] = []
@@ -114,7 +114,6 @@ class Builder:
         name = f"%m{next(self.numbers)}"
         if size <= self.target.stack:
             self.prologue.append(f"{name} = alloca {kind}")
-            self.stack_bytes += size
         else:
             self.prologue.append(
                 f"{name} = getelementptr i8, ptr %scratch, i64 {self.scratch_bytes}"

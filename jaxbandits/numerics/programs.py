@@ -46,13 +46,13 @@ def has_users_code(tree: Any) -> bool:
 
     def is_users(node: Any) -> bool:
         if not isinstance(node, eqx.Module):
-            return callable(node) and not _is_ours(node)
-        return not _is_ours(type(node)) or has_users_code(list(vars(node).values()))
+            return callable(node) and not is_ours(node)
+        return not is_ours(type(node)) or has_users_code(list(vars(node).values()))
 
     return any(map(is_users, jax.tree.leaves(tree, lambda node: isinstance(node, eqx.Module))))
 
 
-def _is_ours(code: Any) -> bool:
+def is_ours(code: Any) -> bool:
     return str(getattr(code, "__module__", "")).startswith("jaxbandits.")
 
 

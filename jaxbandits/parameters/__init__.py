@@ -25,5 +25,5 @@ from .declaring import (
 )
 from .digits import as_given, is_concrete_float, keeping_digits, widened, with_digits
 from .grids import map_cells, position_in, split_cells
-from .inheritance import built_in_class, overridden, overrides, plays_as
+from .inheritance import built_in_class, defining_class, overridden, overrides, plays_as
 from .paths import by_path, replaced, specs_by_path, with_values

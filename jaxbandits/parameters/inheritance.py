@@ -9,6 +9,7 @@ import inspect
 from collections.abc import Iterable
 from typing import Any
 
+from ..numerics.programs import is_ours
 from .declaring import Parametrised
 
 # These describe or check an object, and change nothing that it plays.
@@ -30,7 +31,12 @@ def plays_as(thing: Any, kinds: Iterable[type]) -> Any:
 
 def built_in_class(thing: Any) -> type:
     """Its nearest ancestor in this package."""
-    return next(x for x in type(thing).__mro__ if x.__module__.startswith("jaxbandits."))
+    return next(x for x in type(thing).__mro__ if is_ours(x))
+
+
+def defining_class(thing: Any, name: str) -> type:
+    """The ancestor from which it has this attribute."""
+    return next(x for x in type(thing).__mro__ if name in vars(x))
 
 
 def overridden(thing: Any, kind: type) -> list[str]:

@@ -20,6 +20,7 @@ from ..parameters import (
     as_floats,
     batch_shape,
     built_in_class,
+    defining_class,
     is_traced,
     overridden,
     overrides,
@@ -252,10 +253,10 @@ def _commits(policy: Learner, state: State) -> bool:
 
 def plays_by(policy: Policy, method: str) -> bool:
     """Whether a learner gives this method, and no later subclass has changed how it picks arms."""
-    owner = next((kind for kind in type(policy).__mro__ if method in vars(kind)), Learner)
+    if not isinstance(policy, Learner) or (owner := defining_class(policy, method)) is Learner:
+        return False
     kind = owner if issubclass(owner, Learner) else Learner  # or else the owner is a mixin
-    gives = isinstance(policy, Learner) and owner is not Learner
-    return gives and not overrides(policy, kind, *PLAYING, "select")
+    return not overrides(policy, kind, *PLAYING, "select")
 
 
 def choice_of(policy: Any, memory: Memory, now: Round) -> tuple[Memory, Choice]:

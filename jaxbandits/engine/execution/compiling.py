@@ -214,7 +214,7 @@ def _launched(job: Job, tiling: Tiling) -> Programs:
 
 
 def _launched_if_sound(job: Job, tiling: Tiling) -> Programs | None:
-    from .first_use import objection
+    from .first_use import objection  # which plays through the executor, and so imports this
 
     if (reason := objection(tiling.devices[0])) is None:
         try:
