@@ -3,25 +3,31 @@
 import difflib
 import fnmatch
 import glob
+import itertools
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 HEADER_LINES = 100  # how far down the header may lie
-MAX_BYTES, MAX_CELLS = 500_000_000, 100_000_000
+MAX_BYTES, MAX_CELLS = 1_000_000_000, 100_000_000
+_ROWS_AT_ONCE = 2**16
 _INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u202a\u202c\u2060"))
 like_a_value = re.compile(r"\W*(\d[\W\de]*|true|false|yes|no|[tfyn])\W*", re.IGNORECASE).fullmatch
+
+
+Lines = Iterable[tuple[int, Sequence[Any]]]  # each with its number and its cells
+Coded = tuple[np.ndarray, np.ndarray]  # a column's codes, with -1 for a null, and distinct cells
 
 
 class Header(NamedTuple):
     """A row that may be the header. `rows` takes the place of a column that holds numbers."""
 
     top: list[list[Any]]  # its cells, and those of the next few rows
-    rows: Callable[[int], Iterable[tuple[int, Sequence[Any]]]]  # under it: the line, and the cells
+    rows: Callable[[int], Lines] | pd.DataFrame  # under it
     sep: str = ""
     sheet: str = ""
 
@@ -54,19 +60,20 @@ def read_columns(
 ) -> tuple[list[Column], list[int], str]:
     """Every column, the places of the named ones, and the separator."""
     header = _choose(headers, names)
-    titles = list(map(_tidy, header.top[0]))
-    places, numbers, flat = [_place(name, titles) for name in names], [], list[Any]()
+    titles = list(map(tidy, header.top[0]))
+    places = [_place(name, titles) for name in names]
     if len(set(places)) < len(places):
         raise ValueError(f"each option needs its own column, not {', '.join(names)}")
     used = places or [place for place, title in enumerate(titles) if title]
-    for line, row in header.rows(used[-1]):
-        numbers.append(line)
-        flat.extend(row)
-    columns, lines = [], np.array(numbers)
-    for place, title in enumerate(titles):
-        codes, cells = pd.factorize(np.fromiter(flat[place :: len(titles)], "O"))
+    if isinstance(header.rows, pd.DataFrame):
+        lines = np.arange(len(header.rows)) + 2
+        coded: Iterable[Coded] = (_coded_column(each) for _, each in header.rows.items())
+    else:
+        lines, coded = _coded_rows(iter(header.rows(used[-1])), len(titles))
+    columns = []
+    for title, (codes, cells) in zip(titles, coded, strict=True):
         cells = np.append(cells, "")  # a null has the code -1
-        columns.append(Column(title, cells, np.fromiter(map(_tidy, cells), "O"), codes, lines))
+        columns.append(Column(title, cells, np.fromiter(map(tidy, cells), "O"), codes, lines))
     kept = np.any([(column.texts != "")[column.codes] for column in columns], 0) | empty_rows
     if not all(like_a_value(titles[place]) for place in used):  # joined files repeat the header
         kept &= np.any([columns[place].where(titles[place].__ne__) for place in used], 0)
@@ -77,9 +84,39 @@ def read_columns(
     return [column.take(kept) for column in columns], places, header.sep
 
 
+def _coded_rows(rows: Iterator[Any], width: int) -> tuple[np.ndarray, Iterable[Coded]]:
+    """Some rows at a time, so that a long log's cells are never all held."""
+    lines, parts = [np.zeros(0, int)], []
+    while True:
+        numbers, flat = [], list[Any]()
+        for line, row in itertools.islice(rows, _ROWS_AT_ONCE):
+            numbers.append(line)
+            flat.extend(row)
+        lines.append(np.array(numbers, int))
+        parts.append([pd.factorize(np.fromiter(flat[p::width], "O")) for p in range(width)])
+        if len(numbers) < _ROWS_AT_ONCE:
+            return np.concatenate(lines), map(_joined, zip(*parts, strict=True))
+
+
+def _joined(parts: Sequence[Coded]) -> Coded:
+    places, cells = pd.factorize(np.concatenate([own for _, own in parts]))
+    places = np.split(places, np.cumsum([len(own) for _, own in parts])[:-1])
+    pairs = zip(places, parts, strict=True)
+    return np.concatenate([np.append(new, -1)[codes] for new, (codes, _) in pairs]), cells
+
+
+def _coded_column(column: pd.Series) -> Coded:
+    """Times are named as briefly as they all allow. Lists and records are only ever names."""
+    if pd.api.types.infer_dtype(column) == "mixed":
+        column = column.astype(str).where(column.notna())
+    codes, cells = pd.factorize(column)
+    cells = cells.astype(str) if cells.dtype.kind in "mM" else cells
+    return codes, np.fromiter(cells.to_numpy(), "O")
+
+
 def matching(columns: Sequence[Column], pattern: str) -> np.ndarray:
     """Whether each row has a cell that matches the glob."""
-    match = re.compile(fnmatch.translate(_tidy(pattern))).match
+    match = re.compile(fnmatch.translate(tidy(pattern))).match
     return np.any([column.where(match) for column in columns], 0)
 
 
@@ -97,7 +134,7 @@ def drop_advice(columns: Sequence[Column], found: np.ndarray) -> str:
     return "delete them" if left.any() else f"leave them out with {' '.join(options)}"
 
 
-def _tidy(cell: Any) -> str:
+def tidy(cell: Any) -> str:
     text = str(cell)
     plain = text if text.isascii() else unicodedata.normalize("NFC", text.translate(_INVISIBLE))
     return " ".join(plain.split())
@@ -105,11 +142,11 @@ def _tidy(cell: Any) -> str:
 
 def _choose(headers: Iterable[Header], names: Sequence[str]) -> Header:
     """It has all the names. With none to look for, it has several cells, and numbers under it."""
-    wanted, fits, near = {_tidy(name).casefold(): name for name in names}, {}, []
+    wanted, fits, near = {tidy(name).casefold(): name for name in names}, {}, []
     for header in (header for header in headers if header.sheet not in fits):
-        cells = [text for cell in header.top[0] if (text := _tidy(cell))]
+        cells = [text for cell in header.top[0] if (text := tidy(cell))]
         absent = [wanted[key] for key in wanted if key not in map(str.casefold, cells)]
-        below = [row for row in header.top[1:] if any(map(_tidy, row))]
+        below = [row for row in header.top[1:] if any(map(tidy, row))]
         split = len(cells) > 1 and any(len(row) > 1 for row in below)
         if not absent and (names or (split and any(like_a_value(str(c)) for c in below[0]))):
             if not header.sheet:
@@ -133,8 +170,8 @@ def _choose(headers: Iterable[Header], names: Sequence[str]) -> Header:
 
 
 def _place(name: str, titles: list[str]) -> int:
-    loose = [p for p, title in enumerate(titles) if title.casefold() == _tidy(name).casefold()]
-    places = [place for place in loose if titles[place] == _tidy(name)] or loose
+    loose = [p for p, title in enumerate(titles) if title.casefold() == tidy(name).casefold()]
+    places = [place for place in loose if titles[place] == tidy(name)] or loose
     if len(places) > 1:
         raise ValueError(f"{len(places)} columns are named {name!r}; rename all but one")
     return places[0]

@@ -1,12 +1,12 @@
 """The rows that may head a table, from a file of any format or from standard input."""
 
 import codecs
+import contextlib
 import io
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import webencodings
 from pandas.io.common import get_handle
@@ -15,11 +15,26 @@ from .columns import HEADER_LINES, MAX_BYTES, MAX_CELLS, Header
 from .delimited import text_headers
 from .workbooks import workbook_headers
 
+Source = str | Path | pd.DataFrame  # the path "-" is standard input
+
+
+@contextlib.contextmanager
+def naming(path: Source) -> Iterator[None]:
+    """Errors say which table they are about."""
+    try:
+        yield
+    except ValueError as error:
+        if isinstance(path, pd.DataFrame):
+            path = "the DataFrame, whose first row counts as line 2"
+        raise ValueError(f"{'standard input' if path == '-' else path}: {error}") from None
+
 
 def read_headers(
-    path: str | Path, sep: str | None, encoding: str, sheet: str | None
+    path: Source, sep: str | None, encoding: str, sheet: str | None
 ) -> Iterator[Header]:
-    """The path "-" is standard input."""
+    if isinstance(path, pd.DataFrame):
+        yield _frame_header(path)
+        return
     source = sys.stdin.buffer if path == "-" else Path(path).absolute()  # and so never a URL
     parquet = Path(path).suffix.lower() in (".parquet", ".pq")
     try:
@@ -52,15 +67,12 @@ def _parquet_header(data: bytes) -> Header:
 
     if (size := read_metadata(io.BytesIO(data))).num_rows * size.num_columns > MAX_CELLS:
         raise ValueError(f"the limit is {MAX_CELLS:,} cells")
-    table = pd.read_parquet(io.BytesIO(data))
-    table = table.reset_index(drop=not any(table.index.names), allow_duplicates=True)
-    columns = [_cells(column) for _, column in table.items()]
+    return _frame_header(pd.read_parquet(io.BytesIO(data)))
+
+
+def _frame_header(table: pd.DataFrame) -> Header:
+    """An index with a name is a column too, unless one has that name."""
+    names = [name for name in table.index.names if name is not None]
+    table = table.reset_index(drop=set(names) <= set(table), allow_duplicates=True)
     top = [list(table), *table[:HEADER_LINES].dropna(how="all").to_numpy(object).tolist()]
-    return Header(top, lambda _: enumerate(zip(*columns, strict=True), 2))
-
-
-def _cells(column: pd.Series) -> np.ndarray:
-    """Times are named as briefly as they all allow. Lists and records are only ever names."""
-    if column.dtype.kind in "mM" or pd.api.types.infer_dtype(column) == "mixed":
-        column = column.astype(str).where(column.notna())
-    return column.to_numpy()
+    return Header(top, table)

@@ -8,7 +8,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ from ..arms.empirical import Empirical
 from .columns import Column, drop_advice, like_a_value, listed, read_columns
 from .groups import InstanceGroup
 from .numerals import read_numbers
-from .sources import read_headers
+from .sources import Source, naming, read_headers
 from .totals import TOTAL, labelled, summing, wide_totals
 
 Rows = dict[str, dict[str, np.ndarray]]  # of each arm of each instance, in order of appearance
@@ -33,14 +33,42 @@ _IDENTIFIER = re.compile(
 )
 
 
-def read_instances(
-    path: str | Path,
+class Table(NamedTuple):
+    """Checked rows. Those of a wide table are its cells, column after column."""
+
+    labels: list[Column]  # of instances or batches, if there is one, and of arms
+    columns: list[Column]  # that hold the values
+    values: np.ndarray  # [rows, 1] of rewards or [rows, 2] of counts, with 0 where one is absent
+    absent: np.ndarray  # likewise
+    used: np.ndarray  # [rows]: whether it counts, as one that is skipped does not
+    rows: Rows
+    are_counts: bool
+
+
+def read_instances(path: str | Path, **options: Any) -> list[InstanceGroup]:
+    """A table's instances, in one group for each number of arms, fewest first.
+
+    Counts, and rewards that are all 0 or 1, give `Bernoulli` arms. Other rewards give `Empirical`
+    ones. Rows of counts for the same arm are added up. The options are those of `read_table`.
+    """
+    labels, columns, values, absent, used, rows, are_counts = read_table(path, **options)
+    with naming(path):
+        if are_counts:
+            family, laws = Bernoulli, _rates(rows, values * used[:, None], columns[1])
+        else:
+            family, laws = _observed(rows, values[:, 0], used, absent, labels[-1])
+        return _grouped(family, laws, rows, labels[-1].lines, absent)
+
+
+def read_table(
+    path: Source,
     *,
     arm: str | None = None,
     reward: str | None = None,
     successes: str | None = None,
     trials: str | None = None,
     instance: str | None = None,
+    batch: str | None = None,
     wide: bool = False,
     missing: str | None = None,
     no_totals: bool = False,
@@ -50,12 +78,8 @@ def read_instances(
     sheet: str | None = None,
     drop: Sequence[str] = (),
     exact_names: bool = False,
-) -> list[InstanceGroup]:
-    """A table's instances, in one group for each number of arms, fewest first.
-
-    Counts, and rewards that are all 0 or 1, give `Bernoulli` arms. Other rewards give `Empirical`
-    ones. Rows of counts for the same arm are added up. If `wide`, `arm` may list the arms' columns.
-    """
+) -> Table:
+    """It takes an `instance` or a `batch`. If `wide`, `arm` may list the arms' columns."""
     measured = [name for name in (reward, successes, trials) if name is not None]
     if wide and measured:
         raise ValueError("--wide takes no --reward, --successes or --trials: each cell is a reward")
@@ -67,9 +91,10 @@ def read_instances(
         raise ValueError(f"--missing must be zero or skip, not {missing!r}")
     if decimal not in (None, ".", ","):
         raise ValueError(f"--decimal must be '.' or ',', not {decimal!r}")
-    keys = [name for name in (instance, None if wide else arm) if name is not None]
+    keys = [name for name in (instance, batch, None if wide else arm) if name is not None]
     names = keys + (next(csv.reader((arm or "").splitlines()), []) if wide else measured)
-    try:
+    first = int(batch is not None)  # of the labels that tell arms apart
+    with naming(path):
         headers = read_headers(path, sep, encoding or "UTF-8", sheet)
         table, places, sep = read_columns(headers, names, drop, wide and missing == "zero")
         labels, columns = ([table[p] for p in part] for part in np.split(places, [len(keys)]))
@@ -82,28 +107,25 @@ def read_instances(
         idle = (trials is not None) & (values[:, -1:] == 0)  # no trials, so no successes to miss
         absent, values = np.isnan(values) & ~idle, np.nan_to_num(values)
         if not no_totals:
-            _check_totals(table, labels, columns, values, wide)
+            _check_totals(table, labels, labels[first:], columns, values, wide)
         for row, place in () if missing else np.argwhere(absent):
             cell = repr(text) if (text := columns[place].text(row)) else "an empty cell"
             raise columns[place].error(row, f"expected a number, not {cell}; {_MISSING}")
         _check_filled(table, labels)
-        if wide:  # column after column, as if each cell had a row
+        if wide:
             kinds, lines = np.indices(values.T.shape).reshape(2, -1)
             titles = np.array([column.name for column in columns], object)
             header = Column("header", titles, titles, kinds, table[0].lines[lines])
             labels = [*(column.take(lines) for column in labels), header]
             values, absent = values.T.reshape(-1, 1), absent.T.reshape(-1, 1)
-        rows = _rows(labels)
+        rows = _rows(labels[first:])
         if not exact_names:
-            _check_spelling(rows, labels)
+            _check_spelling(rows, labels[first:])
         used = ~absent.any(axis=1) | (missing == "zero")
-        if trials is None:
-            family, laws = _observed(rows, values[:, 0], used, absent, labels[-1])
-        else:
-            family, laws = Bernoulli, _rates(rows, values * used[:, None], *columns)
-        return _grouped(family, laws, rows, labels[-1].lines, absent)
-    except ValueError as error:
-        raise ValueError(f"{'standard input' if path == '-' else path}: {error}") from None
+        for row in np.flatnonzero(used & (values[:, 0] > values[:, -1])).tolist():
+            problem = "expected at most the {1:.15g} trials, not {0:.15g} successes"
+            raise columns[0].error(row, problem.format(*values[row]))
+        return Table(labels, columns, values, absent, used, rows, trials is not None)
 
 
 def _rows(labels: list[Column], kept: Any = slice(None)) -> Rows:
@@ -118,18 +140,24 @@ def _rows(labels: list[Column], kept: Any = slice(None)) -> Rows:
 
 
 def _check_totals(
-    table: list[Column], labels: list[Column], columns: list[Column], values: np.ndarray, wide: bool
+    table: list[Column],
+    labels: list[Column],
+    groups: list[Column],
+    columns: list[Column],
+    values: np.ndarray,
+    wide: bool,
 ) -> None:
+    """Sums are sought among the `groups`, which are the labels but for that of batches."""
     found = labelled(table, labels, counts=not wide and len(columns) == 2)
     if wide:
-        for own in _rows(labels)[""].values() if labels else [np.arange(len(values))]:
+        for own in _rows(groups)[""].values() if groups else [np.arange(len(values))]:
             found[own] |= wide_totals(values[own])
         for column, sums in zip(columns, wide_totals(values.T), strict=True):
             if sums or re.fullmatch(TOTAL, column.name):
                 way = "list the arms, as in --arm 'A,B', or give --no-totals if it is one"
                 raise ValueError(f"column {column.name!r} looks like totals; {way}")
-    elif not (sums := summing(_rows(labels), values)) and 0 < found.sum() < len(found):
-        found[summing(_rows(labels, ~found), values)] = True  # the labelled ones may hide these
+    elif not (sums := summing(_rows(groups), values)) and 0 < found.sum() < len(found):
+        found[summing(_rows(groups, ~found), values)] = True  # the labelled ones may hide these
     else:
         found[sums] = True
     if rows := np.flatnonzero(found).tolist():
@@ -179,10 +207,7 @@ def _observed(
     return Bernoulli if coins else Empirical, laws
 
 
-def _rates(rows: Rows, counts: np.ndarray, successes: Column, trials: Column) -> Laws:
-    for row in np.flatnonzero(counts[:, 0] > counts[:, 1]).tolist():
-        problem = "expected at most the {1:.15g} trials, not {0:.15g} successes"
-        raise successes.error(row, problem.format(*counts[row]))
+def _rates(rows: Rows, counts: np.ndarray, trials: Column) -> Laws:
     laws, idle = defaultdict[str, Any](dict), []
     for name, parts in rows.items():
         for arm, own in parts.items():

@@ -71,6 +71,13 @@ class Tally(NamedTuple):
 
         return self._with(arm, count, jnp.sum(rewards, where=used), rewards[0], powers)
 
+    def record_repeats(self, arm: Array, reward: Array, count: Array) -> "Tally":
+        """Record the same reward `count` times, for a count of at least 1."""
+        times = count.astype(float)
+        return self._with(
+            arm, count, times * reward, reward, lambda origin, n: times * (reward - origin) ** n
+        )
+
     def _with(
         self,
         arm: Array,

@@ -9,6 +9,7 @@ from ..models import priors, summaries
 from ..numerics.tally import Spread, Sum, Tally
 from ..parameters import plays_as
 from .base import NO_DRAWS, Round, choice_of, plays_by
+from .exploration import ExplorationSampling
 from .thompson import Thompson
 from .unwrapping import Unwrapped, keeps_tally
 
@@ -43,7 +44,7 @@ class BernoulliCounts(NamedTuple):
 
 def chances_after(policy: Any, counts: BernoulliCounts, t: Array, horizon: Array) -> Array | None:
     """The probabilities of a policy with no wrapper, if these rewards in any order settle them."""
-    if plays_as(policy, [Thompson]) and summaries.keeps_tally(policy.model):
+    if plays_as(policy, [Thompson, ExplorationSampling]) and summaries.keeps_tally(policy.model):
         if priors.tosses_rewards(policy.model):
             counts = counts._replace(wins=jnp.where(counts.are_whole, counts.wins, jnp.nan))
     elif not (keeps_tally(policy) and plays_by(policy, "choice")) or policy.assumptions.schedule:

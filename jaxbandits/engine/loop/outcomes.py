@@ -12,6 +12,7 @@ import numpy as np
 from ...numerics.selection import one_hot
 from ...numerics.weighting import Weighting
 from ...policies.allocation import propensities
+from .intervals import interval_source
 from .run import Observer, Play, Report, RequiredStats, Run, Setting, View
 from .stopper import Verdict
 
@@ -53,6 +54,7 @@ class Final(NamedTuple):
 class Outcomes(Observer):
     observe: dict[str, Any]  # attributes of a `View`, or functions of one
     trace: bool = eqx.field(default=False, static=True)
+    interval_source: str | None = eqx.field(default=None, static=True)
 
     @staticmethod
     def checked(observe: Observe, trace: bool) -> "Outcomes":
@@ -74,6 +76,12 @@ class Outcomes(Observer):
             # As a plain function, so that any arrays in it stay out of the grid.
             named[name] = what if isinstance(what, str) else _Function(what)
         return Outcomes(named, bool(trace))
+
+    def fitted(self, policy: Any, arms: Any, rule: Any) -> "Outcomes":
+        """Ready to give `low` and `high`, if it may be asked for them."""
+        if not any(callable(what) or what in ("low", "high") for what in self.observe.values()):
+            return self
+        return Outcomes(self.observe, self.trace, interval_source(policy, arms, rule))
 
     @property
     def traces(self) -> bool:

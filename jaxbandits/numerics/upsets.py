@@ -1,0 +1,92 @@
+"""Which law gives the largest draw when the leading one does not, however rare that is.
+
+A rival's chance is ∫ f_b F_leader Π F_c, which is swept from left to right as in `largest`, but in
+logarithms. Far in the tails its mass lies near the peak of f_b f_leader, which in a conjugate
+family is the law of the two arms' pooled data.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from .derivatives import by_forward_mode
+from .largest import _NODES, _PARTIAL, _WEIGHTS, UnimodalDensities
+from .selection import one_hot, pick
+
+_FOLDS = 16  # of e, below the largest term, at which a term no longer counts
+_STEEP = -6.0  # the log height below which the leader's left tail is taken from its slope
+
+Laws = Callable[..., UnimodalDensities]
+
+
+def upsets(laws: Laws, leader: Array, *parameters: Array) -> Array:
+    """[K], which sum to 1 and are 0 at `leader`. Pooling two laws must add their parameters."""
+    return by_forward_mode(lambda each: _integrate(laws, leader, each))(parameters)
+
+
+def _integrate(family: Laws, leader: Array, parameters: tuple[Array, ...]) -> Array:
+    leads, own = one_hot(leader, len(parameters[0])), [pick(x, leader) for x in parameters]
+    laws, first = family(*parameters), family(*own)
+    pooled = family(*(jnp.where(leads, x, x + y) for x, y in zip(parameters, own, strict=True)))
+    centre = laws.centre_from(leader)
+    low, width, peak, narrow, fixed = lax.stop_gradient(
+        (centre - laws.below, laws.width, pooled.centre_from(leader), pooled.width, centre)
+    )
+    depth = jnp.where(leads, -jnp.inf, laws.log_height(peak - centre) + first.log_height(peak))
+    rivals = depth >= depth.max() - 2 * _FOLDS
+    pace = 0.7 / (1 + jnp.log(rivals.sum() + 1.0))
+    last = jnp.max(jnp.where(rivals, jnp.maximum(peak, fixed), -jnp.inf))
+
+    def advance(state: tuple[Array, ...]) -> tuple[Array, ...]:
+        """`mass` is each law's up to x. `best` is in units of exp(`top`), the largest term yet."""
+        x, mass, best, top, _ = state
+        near = jnp.minimum(width + jnp.abs(x - fixed) / 4, narrow + jnp.abs(x - peak) / 4)
+        step = jnp.min(
+            jnp.where(rivals | leads, jnp.maximum(pace * near, 0.9 * (low - x)), jnp.inf)
+        )
+        step = jnp.maximum(step, jnp.abs(x) * 2.0**-20)
+        places = [x + node * step for node in _NODES.tolist()]
+        logs = [laws.log_height(place - centre) for place in places]
+        heights = [step / width * jnp.exp(log) for log in logs]
+
+        def mass_by(weights: list[float]) -> Array:
+            return sum((w * height for w, height in zip(weights, heights, strict=True)), mass)
+
+        terms = []
+        for weight, partial, place, log in zip(_WEIGHTS, _PARTIAL, places, logs, strict=True):
+            below = jnp.log(jnp.maximum(mass_by(partial), 1e-12))
+            lead = _in_left_tail(first, place, pick(below, leader))
+            others = jnp.sum(jnp.where(rivals, below, 0)) - below
+            term = math.log(weight) + jnp.log(step / width) + log + others + lead
+            terms.append(jnp.where(rivals, term, -jnp.inf))
+        latest = lax.stop_gradient(functools.reduce(jnp.maximum, terms).max())
+        highest = jnp.maximum(top, latest)
+        best = sum((jnp.exp(term - highest) for term in terms), best * jnp.exp(top - highest))
+        return x + step, mass_by(_WEIGHTS), best, highest, latest
+
+    def going(state: tuple[Array, ...]) -> Array:
+        x, _, _, top, latest = state
+        return (x < last) | (latest > top - _FOLDS)
+
+    zeros, least = jnp.zeros_like(centre), jnp.full((), jnp.finfo(centre.dtype).min, centre.dtype)
+    start = jnp.min(jnp.where(rivals | leads, low, jnp.inf)), zeros, zeros, least, least
+    best = lax.while_loop(going, advance, start)[2]
+    return best / best.sum()
+
+
+def _in_left_tail(law: UnimodalDensities, x: Array, otherwise: Array) -> Array:
+    """The logarithm of the mass below x, in widths, by Sampford's (1953) form of Mills' ratio."""
+
+    def with_slope(x: Array) -> Any:
+        return jax.jvp(law.log_height, (x,), (jnp.ones_like(x),))
+
+    (log, slope), (_, bend) = jax.jvp(with_slope, (x,), (jnp.ones_like(x),))
+    steep = (x < 0) & (log < _STEEP)
+    slope, bend = jnp.where(steep, slope, 1), jnp.where(steep, jnp.minimum(bend, 0), 0)
+    ratio = 4 / (3 * slope + jnp.sqrt(slope**2 - 8 * bend))
+    return jnp.where(steep, log + jnp.log(ratio / lax.stop_gradient(law.width)), otherwise)
