@@ -68,6 +68,8 @@ from .simulation.calibration import calibrate as calibrate
 from .simulation.recording import record_indices as record_indices
 from .simulation.result import Result as Result
 from .simulation.simulating import simulate as simulate
+from .stopping.looks import ByLook as ByLook
+from .stopping.trial import Trial as Trial
 from .sweeps.api import load as load
 from .sweeps.api import sweep as sweep
 from .theory.confidence import confidence_sequence as confidence_sequence

@@ -18,6 +18,7 @@ from ..arms.base import Arms
 from ..models.base import Model
 from ..policies.base import Policy
 from ..stopping.base import Rule
+from ..stopping.looks import ByLook
 
 KINDS = (Policy, Model, Arms, Rule)
 MAX_LENGTH = {Policy: 1000, Model: 1000, Rule: 1000, Arms: 100_000}
@@ -27,6 +28,7 @@ _EXAMPLES = {
     Arms: "Gaussian([1, 0], std=2)",
     Rule: "ZTest(z=2.5)",
 }
+WORDS = {("std", "unknown"): None, ("control_share", "sqrt"): "sqrt"}  # in place of numbers
 _PREFIXES = re.compile(r"^((jb|jaxbandits|models|stopping)\.)+")
 
 
@@ -47,6 +49,17 @@ def kind_of(parameter: inspect.Parameter) -> Any:
 
 def _is_kind(value: Any, kind: Any) -> bool:
     return inspect.isclass(value) and issubclass(value, kind)
+
+
+def _literal(node: ast.expr) -> Any:
+    """A plain value, a `ByLook` of one, or a pair of those."""
+    match node:
+        case ast.Call(function, [values], []):
+            if _PREFIXES.sub("", ast.unparse(function)).lower() == "bylook":
+                return ByLook(ast.literal_eval(values))
+        case ast.Tuple(items):
+            return tuple(map(_literal, items))
+    return ast.literal_eval(node)
 
 
 class Names:
@@ -129,8 +142,11 @@ class Names:
             if isinstance(node, ast.List | ast.Tuple):
                 return tuple(self._build(item, kind) for item in node.elts)
             return self._build(node, kind)
+        word = node.id if isinstance(node, ast.Name) else getattr(node, "value", None)
+        if isinstance(word, str) and (parameter.name, word.lower()) in WORDS:
+            return WORDS[parameter.name, word.lower()]
         if isinstance(node, ast.Name) and isinstance(parameter.default, str):
             return node.id  # the shell has eaten the quotes
         with contextlib.suppress(ValueError, TypeError):
-            return ast.literal_eval(node)
+            return _literal(node)
         raise ValueError(f"{parameter.name} must be a plain value, not {ast.unparse(node):.80}")

@@ -12,13 +12,17 @@ from jax import Array, lax
 
 from ..engine.loop.feedback import Refreshes
 from ..engine.loop.run import Run, Setting, Stepper
+from ..engine.loop.steps import key_for
+from ..engine.loop.stopper import StoppingState
 from ..numerics.counts import binomial, hypergeometric
+from ..numerics.selection import one_hot
 from ..numerics.streams import Stream, Words, word
 from ..numerics.tally import Sum
 from ..parameters import parameter
+from ..policies.base import Round
 from ..policies.counts import BernoulliCounts
 from .instant import showing, stream_at
-from .rules import batch_probabilities
+from .rules import batch_probabilities, commitment, commits
 
 
 class _Batched(NamedTuple):
@@ -29,6 +33,7 @@ class _Batched(NamedTuple):
     recorded: Array  # [size, 2, K]: those that each coming refresh will have recorded
     in_turn: Array  # whether the last leap took the arms in turn
     hidden: Array  # [2, K]: the part of it that no report has shown yet
+    committed: Array  # the arm that the policy keeps to, or -1
 
 
 class Batches(Stepper):
@@ -43,13 +48,17 @@ class Batches(Stepper):
 
     def begin(self, setting: Setting, key: Words, horizon: Any) -> Run:
         zeros, recorded = jnp.zeros((2, len(self.p))), jnp.zeros((self.size, 2, len(self.p)))
-        state = _Batched(
-            jnp.int64(horizon), word(0), jnp.int64(0), zeros, recorded, jnp.array(False), zeros
-        )
-        return Run(key, state, None, Sum.zeros())
+        start = jnp.int64(horizon), word(0), jnp.int64(0), zeros, recorded
+        run = Run(key, _Batched(*start, jnp.array(False), zeros, jnp.int32(-1)), None, Sum.zeros())
+        if setting.stopper is None:
+            return run
+        stopping = setting.stopper.begin(key_for("rule", key), len(self.p), horizon, jnp.int64)
+        stopping = stopping._replace(complete=None, survivors=jnp.ones(len(self.p), bool))
+        return run._replace(stopping=_having_seen(stopping, zeros))
 
     def is_short(self, run: Run, t: Array, stop: Array) -> Array:
-        return run.state.t < stop
+        short = run.state.t < stop
+        return short if run.stopping is None else short & ~run.stopping.stopped
 
     def _law(self, policy: Any, pulls: Array, wins: Array, horizon: Array) -> tuple[Array, Array]:
         counts, floats = (jnp.int32, jnp.float32) if self.single else (jnp.int64, jnp.float64)
@@ -66,7 +75,16 @@ class Batches(Stepper):
         (horizon, leaps, t, counts, recorded, *_), refreshes = run.state, self.refreshes
         latest, filling = refreshes.count(t), refreshes.count(t + refreshes.delay) + 1
         pulls, wins = lax.dynamic_index_in_dim(recorded, latest % self.size, keepdims=False)
-        chances, turns = self._law(setting.policy, pulls, wins, horizon)
+        committed, n_arms = run.state.committed, len(self.p)
+        if run.stopping and run.stopping.status:
+            chances, turns = run.stopping.status.shares, jnp.int64(0)
+        elif commits(setting.policy):
+            now = Round(t, horizon, Stream(key_for("policy", run.key), leaps))
+            seen = BernoulliCounts(pulls.astype(jnp.int64), wins)
+            committed = commitment(setting.policy, seen, now, committed)
+            chances, turns = one_hot(committed, n_arms).astype(float), horizon * (committed < 0)
+        else:
+            chances, turns = self._law(setting.policy, pulls, wins, horizon)
 
         # The cut is past only once the listed refreshes have run out.
         in_turn, cut = t < turns, refreshes.round(filling) - refreshes.delay
@@ -77,13 +95,24 @@ class Batches(Stepper):
         drawn = _shared_out(
             rounds, chances, choice, lambda n, own, rest, s: binomial(n, own / rest, s)
         )
-        new = jnp.where(in_turn, _in_turn(t, end, len(self.p)), drawn)
+        new = jnp.where(in_turn, _in_turn(t, end, n_arms), drawn)
         hidden = jnp.stack([new, binomial(new, self.p, outcomes.spread(self.p.shape))])
-        recorded = lax.dynamic_update_index_in_dim(
-            recorded, counts + hidden, filling % self.size, 0
-        )
-        state = _Batched(horizon, leaps + 1, end, counts + hidden, recorded, in_turn, hidden)
-        return run._replace(state=state)
+        counts += hidden
+        recorded = lax.dynamic_update_index_in_dim(recorded, counts, filling % self.size, 0)
+        state = _Batched(horizon, leaps + 1, end, counts, recorded, in_turn, hidden, committed)
+        stopping = run.stopping and self._looked(setting, run.stopping, state, latest + 1)
+        return run._replace(state=state, stopping=stopping)
+
+    def _looked(
+        self, setting: Setting, stopping: StoppingState, state: _Batched, refresh: Array
+    ) -> StoppingState:
+        """After a leap that may have ended at this refresh. The horizon shows every reward."""
+        recorded = lax.dynamic_index_in_dim(state.recorded, refresh % self.size, keepdims=False)
+        is_last, arm = state.t == state.horizon, state.committed
+        stopping = stopping._replace(survivors=(arm < 0) | one_hot(arm, len(self.p)))
+        seen = _having_seen(stopping, jnp.where(is_last, state.counts, recorded))
+        is_look = is_last | (state.t == self.refreshes.round(refresh))
+        return lax.cond(is_look, lambda: setting.stopper.check(seen, state.t), lambda: stopping)
 
     def show(self, setting: Setting, run: Run, stop: Array, saving: Array) -> tuple[Run, Run]:
         state = run.state
@@ -106,6 +135,11 @@ class Batches(Stepper):
         pulls, wins = state.counts - hidden
         seen = BernoulliCounts(jnp.nan_to_num(pulls).astype(jnp.int64), wins)
         return run._replace(state=state._replace(hidden=hidden)), showing(run, seen)
+
+
+def _having_seen(stopping: StoppingState, counts: Array) -> StoppingState:
+    tally = BernoulliCounts(counts[0].astype(jnp.int64), counts[1]).tally
+    return stopping._replace(memory=tally._replace(spread=stopping.memory.spread and tally.spread))
 
 
 def _in_turn(start: Array, end: Array, n_arms: int) -> Array:

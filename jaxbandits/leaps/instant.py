@@ -92,4 +92,5 @@ def stream_at(key: Words, stop: Array) -> Stream:
 
 
 def showing(run: Run, seen: BernoulliCounts) -> Run:
-    return Run(run.key, None, seen.tally, Sum(seen.wins.sum(), jnp.zeros(())))
+    collected = Sum(seen.wins.sum(), jnp.zeros(()))
+    return Run(run.key, None, seen.tally, collected, stopping=run.stopping)

@@ -62,6 +62,19 @@ def batch_probabilities(policy: Policy, counts: BernoulliCounts, horizon: Array)
     return chances, 0
 
 
+def commits(policy: Policy) -> bool:
+    """Whether it explores in turn until a refresh, and then keeps to one arm."""
+    return plays_as(unwrapped(policy).policy, [ExploreThenCommit]) is not None
+
+
+def commitment(policy: Policy, counts: BernoulliCounts, now: Round, arm: Array) -> Array:
+    """The arm of such a policy after these recorded rewards, or -1 while it explores."""
+    inner, n_arms = unwrapped(policy), len(counts.pulls)
+    explored = counts.pulls.min() >= inner.policy.whole_passes(n_arms, now.horizon)
+    best = argmax(counts.seen_by(inner).tally.mean, now.stream)
+    return jnp.where(explored & (arm < 0), best, arm)
+
+
 def _while_leading(policy: Any, counts: BernoulliCounts, now: Round, last: Leap) -> Leap:
     """Leap for as long as the leader would lead even if it always paid its worst.
 

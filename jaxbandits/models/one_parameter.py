@@ -34,6 +34,7 @@ from .posteriors import (
     NormalPosterior,
     Posterior,
 )
+from .unknown_variance import UnknownVariance
 
 
 class OneParameter(Model):
@@ -118,9 +119,21 @@ class _Unstated(float):
     """A default, as against the same number when it is given."""
 
 
-class Gaussian(OneParameter):
+class _OrUnknownVariance(type(OneParameter)):  # type: ignore[misc]
+    """A law of unknown variance is not set by its mean, so it must not pass for `OneParameter`."""
+
+    def __call__(cls, *given: Any, **named: Any) -> Any:
+        arguments = [*given, *named.values()]
+        is_unknown = len(arguments) == 1 and arguments[0] is None and named.keys() <= {"std"}
+        if is_unknown and cls is Gaussian:
+            return UnknownVariance()
+        return super().__call__(*given, **named)
+
+
+class Gaussian(OneParameter, metaclass=_OrUnknownVariance):
     """Normal rewards with a known `std`. The prior is (mean, pseudo-count).
 
+    With `std=None`, each arm has its own unknown variance, and the prior is flat.
     With `std` left out, stopping rules, lower bounds and confidence sequences refuse rewards that
     are noisier than 1.
     """
@@ -154,7 +167,8 @@ def noise_requirements(model: Any, rewards: Any) -> Iterator[Constraint]:
         yield Constraint(
             ~(spread > std * (1 + 1e-5)),
             "models.Gaussian assumes a std of 1 unless one is given, but some rewards have a "
-            "standard deviation of {} or more. State their noise, as in Gaussian(std=...).",
+            "standard deviation of {} or more. State their noise, as in Gaussian(std=...), "
+            "or let it be estimated, with Gaussian(std=None).",
             (spread,),
         )
 

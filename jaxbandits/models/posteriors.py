@@ -2,6 +2,7 @@
 
 import abc
 from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -34,13 +35,22 @@ class Posterior(eqx.Module):
         return f"{type(self).__name__} can only be drawn from: it gives no {method}"
 
 
-def _best_of(
-    laws: Callable[..., largest.UnimodalDensities], proper: Array, *parameters: Array
-) -> Array:
-    proper, *broadcast = jnp.broadcast_arrays(proper, *parameters)
-    chances = largest.chances(laws, *(jnp.where(proper, each, 1) for each in broadcast))
-    improper = (~proper).astype(float)
-    return jnp.where(proper.all(), chances, improper / jnp.maximum(improper.sum(), 1))
+class Integrable(NamedTuple):
+    """A built-in posterior as the quadratures take it. An improper arm's parameters are 1."""
+
+    family: Callable[..., largest.UnimodalDensities]
+    proper: Array
+    parameters: tuple[Array, ...]
+
+    @staticmethod
+    def of(family: Any, proper: Array, *parameters: Array) -> "Integrable":
+        proper, *broadcast = jnp.broadcast_arrays(proper, *parameters)
+        return Integrable(family, proper, tuple(jnp.where(proper, each, 1) for each in broadcast))
+
+    def probability_best(self) -> Array:
+        chances, improper = largest.chances(self.family, *self.parameters), ~self.proper
+        evenly = improper.astype(float) / jnp.maximum(improper.sum().astype(float), 1)
+        return jnp.where(self.proper.all(), chances, evenly)
 
 
 class BetaPosterior(Posterior):
@@ -59,6 +69,9 @@ class BetaPosterior(Posterior):
     def probability_best(self) -> Array:
         _require(self, "probability_best")
         return largest.chances(largest.logit_of_beta, *jnp.broadcast_arrays(self.a, self.b))
+
+    def _integrable(self) -> Integrable:
+        return Integrable.of(largest.logit_of_beta, jnp.array(True), self.a, self.b)
 
 
 class NormalPosterior(Posterior):
@@ -83,7 +96,35 @@ class NormalPosterior(Posterior):
 
     def probability_best(self) -> Array:
         _require(self, "probability_best")
-        return _best_of(largest.normal, self.count > 0, *self._moments)
+        return self._integrable().probability_best()
+
+    def _integrable(self) -> Integrable:
+        return Integrable.of(largest.normal, self.count > 0, *self._moments)
+
+
+class StudentPosterior(Posterior):
+    """Each mean is `centre` + `scale` × Student's t, which is improper at a `df` of 0."""
+
+    centre: Array
+    scale: Array
+    df: Array
+
+    def draw(self, stream: Stream) -> Array:
+        half, (top, bottom) = jnp.where(self.df > 0, self.df, 1) / 2, stream.split()
+        size, exponent = samplers.gamma_parts(half, bottom.spread(half.shape))
+        t = top.spread(half.shape).normal() * jnp.sqrt(half / size) * jnp.exp(-exponent / 2)
+        return jnp.where(self.df > 0, self.centre + self.scale * t, jnp.inf)
+
+    def log_density(self, draws: Array) -> Array:
+        _require(self, "log_density")
+        return densities.where_finite(densities.student, draws, self.df, self.centre, self.scale)
+
+    def probability_best(self) -> Array:
+        _require(self, "probability_best")
+        return self._integrable().probability_best()
+
+    def _integrable(self) -> Integrable:
+        return Integrable.of(largest.student, self.df > 0, self.centre, self.scale, self.df)
 
 
 class GammaPosterior(Posterior):
@@ -103,7 +144,10 @@ class GammaPosterior(Posterior):
 
     def probability_best(self) -> Array:
         _require(self, "probability_best")
-        return _best_of(largest.log_of_gamma, self.rate > 0, self.shape, self.rate)
+        return self._integrable().probability_best()
+
+    def _integrable(self) -> Integrable:
+        return Integrable.of(largest.log_of_gamma, self.rate > 0, self.shape, self.rate)
 
 
 class InverseGammaPosterior(Posterior):
@@ -123,11 +167,13 @@ class InverseGammaPosterior(Posterior):
 
     def probability_best(self) -> Array:
         _require(self, "probability_best")
+        return self._integrable().probability_best()
 
+    def _integrable(self) -> Integrable:
         def laws(shape: Array, rate: Array) -> largest.UnimodalDensities:
             return largest.negated(largest.log_of_gamma(shape, rate))
 
-        return _best_of(laws, self.shape > 0, self.shape, jnp.maximum(self.rate, 1e-30))
+        return Integrable.of(laws, self.shape > 0, self.shape, jnp.maximum(self.rate, 1e-30))
 
 
 class DirichletPosterior(Posterior):
@@ -153,9 +199,18 @@ class DirichletPosterior(Posterior):
         )
 
 
+_INTEGRABLE = (
+    BetaPosterior,
+    NormalPosterior,
+    StudentPosterior,
+    GammaPosterior,
+    InverseGammaPosterior,
+)
+
+
 def gives(posterior: Posterior, method: str) -> bool:
     """Whether it has this optional method. A built-in one describes only its own class's `draw`."""
-    for kind in BetaPosterior, NormalPosterior, GammaPosterior, InverseGammaPosterior:
+    for kind in _INTEGRABLE:
         if isinstance(posterior, kind):
             return overrides(posterior, kind, method) or not overrides(posterior, kind, "draw")
     return overrides(posterior, Posterior, method)

@@ -34,20 +34,23 @@ def checked_prior(model: Model, prior: Parameter, owner: str) -> Group:
         return Group(as_floats(value, f"{owner}: prior") for value in prior)
 
 
-def prior_constraints(model: Model, prior: Group) -> Iterator[Constraint]:
+def prior_constraints(model: Model, prior: Group, owner: str = "Thompson") -> Iterator[Constraint]:
     """What the conjugate prior of a built-in model needs of its numbers."""
     if isinstance(model, Bernoulli):
-        message = "Thompson: a Beta prior needs two numbers above 0, not ({}, {})"
-        yield Constraint((prior[0] > 0) & (prior[1] > 0), message, prior)
+        holds = (prior[0] > 0) & (prior[1] > 0)
+        message = "a Beta prior needs two numbers above 0, not ({}, {})"
     elif isinstance(model, Gaussian):
-        message = "Thompson: a Gaussian prior's pseudo-count must be at least 0, not {}"
-        yield Constraint(prior[1] >= 0, message, (prior[1],))
+        holds, prior = prior[1] >= 0, Group(prior[1:])
+        message = "a Gaussian prior's pseudo-count must be at least 0, not {}"
     elif isinstance(model, Poisson):
-        message = "Thompson: the prior needs a shape above 0 and a rate of at least 0, not ({}, {})"
-        yield Constraint((prior[0] > 0) & (prior[1] >= 0), message, prior)
+        holds = (prior[0] > 0) & (prior[1] >= 0)
+        message = "the prior needs a shape above 0 and a rate of at least 0, not ({}, {})"
     elif isinstance(model, Exponential):
-        message = "Thompson: the prior needs a shape and a rate of at least 0, not ({}, {})"
-        yield Constraint((prior[0] >= 0) & (prior[1] >= 0), message, prior)
+        holds = (prior[0] >= 0) & (prior[1] >= 0)
+        message = "the prior needs a shape and a rate of at least 0, not ({}, {})"
+    else:
+        return
+    yield Constraint(holds, f"{owner}: {message}", prior)
 
 
 def tosses_rewards(model: Model) -> bool:

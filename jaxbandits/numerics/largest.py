@@ -45,6 +45,15 @@ def normal(mean: Array, std: Array) -> UnimodalDensities:
     )
 
 
+def student(mean: Array, scale: Array, df: Array) -> UnimodalDensities:
+    reach = scale * jnp.sqrt(df * jnp.expm1(2 * _FOLDS / df))
+
+    def log_height(shift: Array) -> Array:
+        return -(df + 1) / 2 * log1p((shift / scale) ** 2 / df)
+
+    return UnimodalDensities(mean, lambda k: mean - pick(mean, k), scale, reach, reach, log_height)
+
+
 def log_of_gamma(shape: Array, rate: Array) -> UnimodalDensities:
     top = jnp.maximum(shape, 1)
     width = lax.rsqrt(top)
@@ -109,16 +118,17 @@ def _leading_bits(x: Array) -> Array:
 
 def chances(laws: Callable[..., UnimodalDensities], *parameters: Array) -> Array:
     """Each law's chance of the largest draw, where `laws` takes these parameters, each [K]."""
-    return by_forward_mode(lambda each: _integrate(laws(*each)))(parameters)
+    return by_forward_mode(lambda each: among(laws(*each), True))(parameters)
 
 
-def _integrate(laws: UnimodalDensities) -> Array:
+def among(laws: UnimodalDensities, marked: Array | bool) -> Array:
+    """Each law's chance of the largest draw of those marked. It has no derivative."""
     count = len(laws.centre)
-    lows = laws.centre - laws.below
+    lows = jnp.where(marked, laws.centre - laws.below, -jnp.inf)
     leader = jnp.max(jnp.where(lows == lows.max(), jnp.arange(count, dtype=jnp.int32), 0))
     centre = laws.centre_from(leader)
     low, high, width = lax.stop_gradient((centre - laws.below, centre + laws.above, laws.width))
-    rivals = ~(high < low.max())
+    rivals = marked & ~(high < jnp.where(marked, low, -jnp.inf).max())
     pace = 1 / (1 + math.log(count))  # the largest of many draws is narrower than each
 
     def wanted(x: Array) -> Array:

@@ -10,16 +10,21 @@ from ..arms.gaps import can_widen
 from ..engine.execution.job import WIDENED, Job
 from ..engine.loop.feedback import Feedback
 from ..engine.loop.outcomes import Observe, Outcomes
-from ..leaps.steppers import leaping
+from ..leaps.steppers import leaping, reads_counts, require_leaping_rule
 from ..models.one_parameter import noise_requirements
+from ..numerics import backend
 from ..numerics.streams import key_words
-from ..parameters import as_count, batch_shape, check, is_traced, widened
+from ..parameters import as_count, batch_shape, check, in_trace, is_traced, widened
 from ..policies.base import Policy
 from ..stopping.base import Rule
+from ..stopping.looks import lengths_by_look
+from ..stopping.trial_parts import TrialRule, as_played
+from ..stopping.trial import Trial
 
 MAX_HORIZON = {"step": 2**31 - 1, "leap": 10**12}
 MAX_RESULT_BYTES = 16 * 2**30
 ENGINES = ("auto", "xla", "kernel")
+_NEED_ROUNDS = ("probabilities", "weighted_mean", "weighted_stderr")
 
 
 def job_for(
@@ -33,28 +38,35 @@ def job_for(
     trace: bool = False,
     observe: Observe = None,
     instances: np.ndarray | None = None,
-    method: str = "step",
+    method: str | None = None,
     engine: str = "auto",
     feedback: Feedback | None = None,
     stop: Rule | None = None,
 ) -> Job:
     """The job that plays this request, or an error that says why none can."""
     require_pair(policy, arms)
+    if not isinstance(feedback, Feedback | None):
+        raise TypeError(f"feedback must be such as Feedback(every=100), not {feedback!r:.80}")
+    feedback = None if feedback is None or feedback.is_instant else feedback
+    observer, key = Outcomes.checked(observe, trace), key_words(key)
+    given, (policy, stop) = policy, as_played(policy, stop)
+    if method is None:
+        leaps = isinstance(stop, TrialRule) and _can_leap(stop, arms, key, feedback, observer)
+        method = "leap" if leaps else "step"
     horizon, runs = as_horizon(horizon, method), as_count(runs, "runs")
-    policy.prepare(arms.n_arms, horizon)  # which may refuse
+    given.prepare(arms.n_arms, horizon)  # which may refuse
     if engine not in ENGINES:
         raise ValueError(f'engine must be "auto", "xla" or "kernel", not {engine!r}')
     if method == "leap" and not arms.are_coins:
         raise ValueError(f'method="leap" needs Bernoulli arms, not {type(arms).__name__}')
     if method == "leap" and trace:
         raise ValueError('method="leap" skips rounds, so it cannot be used with trace=True')
-    if not isinstance(feedback, Feedback | None):
-        raise TypeError(f"feedback must be such as Feedback(every=100), not {feedback!r:.80}")
-    feedback = None if feedback is None or feedback.is_instant else feedback
     if stop is not None:
-        _require_rule(stop, policy, arms, method)
+        _require_rule(stop, policy, arms)
+        _require_looks(stop, horizon, feedback)
+        if method == "leap":
+            require_leaping_rule(stop, policy, feedback)
     rounds = default_rounds(horizon) if save_at is None else _listed_rounds(save_at, horizon)
-    observer, key = Outcomes.checked(observe, trace), key_words(key)
     how = method, leaping, engine, feedback, stop
     job = Job(policy, arms, horizon, runs, key, rounds, observer, instances, *how)
     if job.is_widened:
@@ -78,6 +90,9 @@ def require_pair(policy: Policy, arms: Arms) -> None:
     if not isinstance(policy, Policy):
         raise TypeError(f"policy must be a policy such as UCB(), not {policy!r}")
     require_arms(arms)
+    if lengths_by_look(as_played(policy, None)[0]) and not isinstance(policy, Trial):
+        name = type(policy).__name__
+        raise TypeError(f"{name} takes no ByLook, which is for a stopping rule or a Trial")
     batch_shape((policy, arms))
     if not is_traced((policy, arms)):
         check((policy, arms))
@@ -85,11 +100,32 @@ def require_pair(policy: Policy, arms: Arms) -> None:
             need.enforce()
 
 
-def _require_rule(rule: Rule, policy: Policy, arms: Arms, method: str) -> None:
+def _can_leap(
+    rule: Rule, arms: Arms, key: Any, feedback: Feedback | None, observer: Outcomes
+) -> bool:
+    if feedback is None or feedback.is_random or in_trace((rule, arms, key)):
+        return False
+    needs_rounds = (callable(x) or x in _NEED_ROUNDS for x in observer.observe.values())
+    if observer.trace or any(needs_rounds):
+        return False
+    return arms.are_coins and reads_counts(rule) and backend.devices()[0].platform != "tpu"
+
+
+def _require_looks(rule: Rule, horizon: int, feedback: Feedback | None) -> None:
+    if not (lengths := lengths_by_look(rule)):
+        return
+    looks = horizon if feedback is None else feedback.looks(horizon)
+    if wrong := lengths - {looks}:
+        raise ValueError(
+            f"a ByLook has {min(wrong)} values, but there are {looks} looks: one at each refresh "
+            f"before round {horizon:,} that follows a recorded reward, and one at that round"
+            + "; set them with Feedback(every=...)" * (feedback is None)
+        )
+
+
+def _require_rule(rule: Rule, policy: Policy, arms: Arms) -> None:
     if not isinstance(rule, Rule):
         raise TypeError(f"stop must be a rule such as stopping.ZTest(), not {rule!r:.80}")
-    if method == "leap":
-        raise ValueError('method="leap" skips rounds, so it cannot be used with a stopping rule')
     batch_shape((policy, arms, rule))
     if not is_traced((rule, arms)):
         check(rule)

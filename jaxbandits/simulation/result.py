@@ -10,6 +10,7 @@ from jaxtyping import Array, Float, Int
 from ..engine.loop.run import Play
 from ..numerics.estimates import Estimate, numpy_for
 from ..parameters import PROBABILITY, Constraint, is_traced
+from ..stopping.trial import OUTCOMES
 
 
 class Result(eqx.Module):
@@ -28,9 +29,18 @@ class Result(eqx.Module):
     recommended: Any = None  # an arm, whether or not the run stopped
     correct: Any = None  # whether that arm's gap is 0
     simple_regret: Any = None  # that gap
+    outcome_code: Any = None  # `outcome` as 0 for the horizon, and then 1, 2 and 3
+    # Of a `Trial`.
+    control_beaten: Any = None  # whether the first control was replaced
+    active: Any = None  # [*batch, runs, K]: the arms that were never dropped
     arm_means: Any = None  # [*batch, K]
     # The arms' batch shape. Along the other axes of the grid, the cells meet the same rewards.
     instance_shape: tuple[int, ...] = eqx.field(default=(), static=True)
+
+    @property
+    def outcome(self) -> Any:
+        """Why each run ended: "superiority", "equivalence", "futility" or "horizon"."""
+        return None if self.outcome_code is None else np.array(OUTCOMES)[self.outcome_code]
 
     @property
     def mean(self) -> Float[Any, "*batch C"]:

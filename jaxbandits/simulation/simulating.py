@@ -24,6 +24,7 @@ from ..parameters import is_traced, is_valid, map_cells, with_digits
 from ..policies.base import Policy
 from ..policies.precision import is_too_fine
 from ..stopping.base import Rule
+from ..stopping.trial_parts import TrialRule
 from .requests import job_for
 from .result import Result
 
@@ -37,7 +38,7 @@ def simulate(
     key: Any = 0,
     save_at: Sequence[int] | np.ndarray | None = None,
     trace: bool = False,
-    method: str = "step",
+    method: str | None = None,
     progress: bool | Progress = False,
     observe: Observe = None,
     engine: str = "auto",
@@ -61,7 +62,8 @@ def simulate(
             is added. The default is about 100 that plot well on linear and log axes.
         trace: Keep every round's arm and reward as well.
         method: "leap" takes each stretch of certain pulls in one draw, which reaches horizon 1e12.
-            Its runs match stepping's in law, and not draw for draw.
+            Its runs match stepping's in law, and not draw for draw. The default is "step", but a
+            `Trial` leaps where it can.
         progress: True draws a bar. A function is called with each number of rounds played.
         observe: What else to save, in `result.observed`. List any of "pulls", "total", "mean",
             "variance", "probabilities", "weighted_mean" and "weighted_stderr", or map names to
@@ -109,9 +111,9 @@ def perform(job: Job, progress: Progress = ignore) -> Result:
         valid = _valid_cells(job)[..., None] & final.is_whole(job.horizon)
         if verdict is not None:
             valid &= verdict.recommended >= 0
-            blank = Verdict(job.horizon, False, -1, False, jnp.nan)
-            verdict = jax.tree.map(lambda x, y: jnp.where(valid, x, y), verdict, blank)
-        saved = jax.tree.map(lambda x: _spoilt(x, valid), saved)
+            blank = Verdict(job.horizon, False, -1, False, jnp.nan, 0, False, False)
+            verdict = Verdict(*(_spoilt(x, valid, y) for x, y in zip(verdict, blank, strict=True)))
+        saved = jax.tree.map(lambda x: _spoilt(x, valid) if _is_float(x) else x, saved)
         regret, reward = saved[:2]
     else:
         require_valid_runs(job, report, name)
@@ -182,6 +184,7 @@ def _valid_cells(job: Job) -> jax.Array:
             *policy.assumptions.requirements(arms.hull),
             *(rule.assumptions.requirements(arms.hull) if rule else ()),
         ]
+        needs += rule.trial.constraints_on(arms.n_arms) if isinstance(rule, TrialRule) else ()
         return is_valid((policy, arms, rule), needs)
 
     valid = map_cells(holds, policy, arms, rule)
@@ -193,7 +196,11 @@ def _valid_cells(job: Job) -> jax.Array:
     return valid
 
 
-def _spoilt(values: jax.Array, valid: jax.Array) -> jax.Array:
-    if not jnp.issubdtype(values.dtype, jnp.floating):
-        return values
-    return jnp.where(jnp.expand_dims(valid, range(valid.ndim, values.ndim)), values, jnp.nan)
+def _is_float(values: jax.Array) -> bool:
+    return jnp.issubdtype(values.dtype, jnp.floating)
+
+
+def _spoilt(values: Any, valid: jax.Array, blank: Any = jnp.nan) -> Any:
+    if values is None:
+        return None
+    return jnp.where(jnp.expand_dims(valid, range(valid.ndim, values.ndim)), values, blank)

@@ -14,6 +14,7 @@ from ..arms.base import Support
 from ..models.base import Model, Summary, require_model
 from ..models.evidence import pair_threshold
 from ..models.priors import checked_prior, prior_constraints, record_for_posterior
+from ..models.unknown_variance import UnknownVariance
 from ..numerics.selection import first_largest, one_hot, pick
 from ..numerics.streams import Stream
 from ..parameters import (
@@ -62,7 +63,7 @@ class ZTest(Rule):
         return jnp.where(one_hot(leader, len(z)), jnp.inf, z).min()
 
 
-class _Modelled(Rule):
+class ModelledRule(Rule):
     """A rule that reads its model's summary in place of `Stats`."""
 
     bar_name: ClassVar[str | None] = None
@@ -71,7 +72,7 @@ class _Modelled(Rule):
     def _check_structure(self) -> None:
         name = type(self).__name__
         require_model(self.model, name)
-        if overrides(self, _Modelled, "statistic", "merit"):
+        if overrides(self, ModelledRule, "statistic", "merit"):
             raise TypeError(f"{name} reads no Stats, so override evaluate and ranks instead")
 
     def statistic(self, stats: Stats) -> Array:
@@ -92,7 +93,7 @@ class _Modelled(Rule):
         return self.model.unconverged(memory)
 
 
-class ProbabilityBest(_Modelled):
+class ProbabilityBest(ModelledRule):
     """Stop once an arm's posterior probability of being best is above `level`, and recommend it.
 
     `model` and `prior` are as for `Thompson`. `level` is no error rate; `calibrate` sets one.
@@ -108,19 +109,28 @@ class ProbabilityBest(_Modelled):
         self.prior = checked_prior(self.model, self.prior, type(self).__name__)
 
     def constraints(self) -> Iterator[Constraint]:
-        return prior_constraints(self.model, self.prior)
+        return prior_constraints(self.model, self.prior, type(self).__name__)
 
     def update(self, memory: Summary, arm: Array, reward: Array, stream: Stream) -> Summary:
         return record_for_posterior(self.model, memory, arm, reward, stream)
 
     def evaluate(self, memory: Summary, now: Round) -> tuple[Summary, Array]:
-        return memory, self.ranks(memory, now, None).max()
+        chance = self.ranks(memory, now, None).max()
+        return memory, jnp.where(self._is_waiting(memory), -jnp.inf, chance)
 
     def ranks(self, memory: Summary, now: Round, survivors: Array | None) -> Array:
-        return self.model.posterior(memory, self.prior).probability_best()
+        chances = self.model.posterior(memory, self.prior).probability_best()
+        means = jnp.where(memory.pulls > 0, memory.mean, -jnp.inf)
+        return jnp.where(self._is_waiting(memory), means, chances)
+
+    def _is_waiting(self, memory: Summary) -> Array | bool:
+        """An unknown variance needs more than the one reward of each arm that all rules await."""
+        if not isinstance(self.model, UnknownVariance):
+            return False
+        return self.model.posterior(memory, self.prior).df.min() == 0
 
 
-class GLR(_Modelled):
+class GLR(ModelledRule):
     """Stop once W(leader, b) - β is above `offset` for every other arm b (Chernoff's rule).
 
     W(a, b) is the least N_a KL_inf(a's data, at most u) + N_b KL_inf(b's data, at least u) over u.

@@ -25,6 +25,7 @@ from ..policies.base import Policy
 from ..stopping.base import Rule
 from .axes import Axis, Choice, Term, alternatives, constant, listing, numbers_in, numeric, plain
 from .settings import SettingError, at, check_keys
+from .thresholds import is_special, read_bound, read_threshold
 
 MAX_POLICIES = 100
 _AXIS_KEYS = {"axis", "values"}
@@ -156,6 +157,10 @@ def _argument(names: Names, maker: Any, name: str, value: Any, place: str) -> Te
     if field and field.metadata.get("group"):  # each number is a parameter
         pairs = numeric(value, place, ndim=1)
         return pairs._replace(build=lambda choice: tuple(np.atleast_1d(pairs.build(choice)).T))
+    if field and field.metadata.get("bound"):
+        return read_bound(name, value, place)
+    if spec is not None and is_special(name, value):
+        return read_threshold(name, value, place)
     if spec is not None and spec.ndim is not None:
         term = numeric(value, place, spec.ndim)
         # A class that converts its own numbers may read a plain one, as Allocation does power=1.

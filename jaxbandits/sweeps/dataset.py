@@ -11,11 +11,12 @@ import pandas as pd
 import xarray as xr
 
 from ..arms.gaps import level_means
-from ..engine.loop.stopper import Verdict
 from ..numerics.estimates import Estimate, RunningEstimate
 from ..stopping.figures import figures
+from ..stopping.trial import OUTCOMES
 from .additions import kept_cells
 from .axes import Axis, shape_of
+from .observed import STOPS
 from .plan import Plan
 
 FORMAT_VERSION = 1
@@ -38,8 +39,10 @@ def grid_of(plan: Plan, attrs: Mapping[str, Any]) -> xr.Dataset:
     variables = {"tile_width": (dims, widths.reshape(plan.shape)), **_arms(plan)}
     if plan.observed:
         attrs = {**attrs, "observed": json.dumps(plan.observed)}
-    if plan.settings.stop is not None:
+    if plan.has_stops:
         attrs = {**attrs, "stops": 1}
+    if plan.has_trials:
+        attrs = {**attrs, "outcomes": " ".join(OUTCOMES)}
     return xr.Dataset(variables, coords, {"format_version": FORMAT_VERSION, **attrs})
 
 
@@ -91,8 +94,11 @@ def filled(grid: xr.Dataset, earlier: xr.Dataset | None, blocks: Iterable[Arrays
         "done": ({}, "bool"),
     } | {name: (t | sizes, dtype) for name, (sizes, dtype) in observed.items()}
     if "stops" in grid.attrs:
-        types = Verdict("int64", "bool", "int64", "bool", floats)
-        layouts |= {name: ({}, dtype) for name, dtype in types._asdict().items()}
+        types = "int64", "bool", "int64", "bool", floats
+        layouts |= {name: ({}, dtype) for name, dtype in zip(STOPS, types, strict=True)}
+    if "outcomes" in grid.attrs:
+        layouts |= {"outcome": ({}, "int8"), "control_beaten": ({}, "bool")}
+        layouts |= {"active": ({"arm": grid.sizes["arm"]}, "bool")}
     arrays = {
         name: np.full((*lanes, *sizes.values()), np.nan if "float" in dtype else 0, dtype)
         for name, (sizes, dtype) in layouts.items()

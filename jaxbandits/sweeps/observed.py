@@ -8,8 +8,11 @@ import numpy as np
 
 from ..engine.execution.job import Job
 from ..engine.loop.run import Report
+from ..engine.loop.stopper import Verdict
 
 PREFIX = "observed_"
+STOPS = ("stopped_at", "stopped", "recommended", "correct", "simple_regret")
+TRIAL_ENDS = ("outcome", "control_beaten", "active")
 
 
 class Layout(NamedTuple):
@@ -41,6 +44,16 @@ def _layout(name: str, values: list[Any], n_arms: list[int]) -> Layout:
     return Layout(sizes, "float32" if dtype == np.float16 else dtype.name)  # NetCDF has no halves
 
 
+def _ends(verdict: Verdict, pulls: np.ndarray) -> dict[str, np.ndarray]:
+    """Beside a trial, another design counts as one that drops no arm."""
+    is_trial = verdict.active is not None
+    return {name: getattr(verdict, name) for name in STOPS} | {
+        "outcome": verdict.outcome_code.astype(np.int8),
+        "control_beaten": verdict.control_beaten if is_trial else np.zeros(len(pulls), bool),
+        "active": verdict.active if is_trial else np.ones(pulls.shape, bool),
+    }
+
+
 def variables_of(report: Report) -> Mapping[str, np.ndarray]:
     """Finished runs, one a row, under the names that they are stored by."""
     saved, _, final = report
@@ -50,6 +63,6 @@ def variables_of(report: Report) -> Mapping[str, np.ndarray]:
         "final_reward": saved.reward[:, -1].copy(),
         "pulls": final.pulls,
         "unconverged": final.unconverged,
-        **({} if final.verdict is None else final.verdict._asdict()),
+        **({} if final.verdict is None else _ends(final.verdict, final.pulls)),
         **{PREFIX + name: values for name, values in saved.observed.items()},
     }

@@ -16,14 +16,15 @@ from ..arms.negation import minimized
 from ..engine.execution.job import Job
 from ..engine.execution.tiles import Tiling, choose_tiling
 from ..engine.loop.outcomes import Outcomes
-from ..engine.loop.stopper import Verdict
 from ..files.names import Names
 from ..simulation.requests import MAX_HORIZON, default_rounds, job_for
+from ..stopping.trial import Trial
+from ..stopping.trial_parts import rule_beside
 from .axes import MAX_CELLS, Axis, Choice, Term, choices, counts, merged, numbers_in, shape_of
 from .calls import cells_of, read_policies, read_rule
 from .feedback import read_feedback
 from .instances import read_arms
-from .observed import PREFIX, Layout, layouts
+from .observed import PREFIX, STOPS, TRIAL_ENDS, Layout, layouts
 from .settings import SettingError, Settings, at, read_settings
 
 MAX_RESULT_BYTES = 8 * 2**30
@@ -53,6 +54,8 @@ class Plan:
         self.feedback = read_feedback(settings, names)
         self.rule = read_rule(settings.stop, names)
         self.policies = read_policies(settings.policies, names)
+        self.has_trials = any(map(_is_trial, self.policies.values()))
+        self.has_stops = self.has_trials or settings.stop is not None
         self.rounds = self._saved_rounds()
         # Those that all variants share.
         self.axes = merged(self.horizon.axes + self.arms.axes + self.feedback.axes + self.rule.axes)
@@ -104,7 +107,7 @@ class Plan:
     def result_bytes(self) -> int:
         floats, saved = np.dtype(self.precision).itemsize, len(self.rounds)
         each_run = floats * (saved + 2) + 8 * self.arms.n_arms + 5
-        each_run += (floats + 18) * (self.settings.stop is not None)
+        each_run += (floats + 18) * self.has_stops + (9 + self.arms.n_arms) * self.has_trials
         for sizes, dtype in self.observed.values():
             each_run += saved * math.prod(sizes.values()) * np.dtype(dtype).itemsize
         return self.cells * (self.settings.runs * each_run + 16 * saved)
@@ -149,7 +152,8 @@ class Plan:
             reserved = (
                 axis.name in RESERVED_NAMES
                 or (self.settings.observe and axis.name.startswith(PREFIX))
-                or (self.settings.stop is not None and axis.name in Verdict._fields)
+                or (self.has_stops and axis.name in STOPS)
+                or (self.has_trials and axis.name in TRIAL_ENDS)
             )
             if reserved and (axis.name, axis.place) != ("horizon", "horizon"):
                 raise SettingError(f"{axis.place}: the results use the name {axis.name} already")
@@ -190,11 +194,11 @@ class Plan:
                         key=settings.seed,
                         save_at=self.rounds[self.rounds <= horizon],
                         instances=numbers,
-                        method=settings.method,
+                        method=settings.method if settings.states_method else None,
                         observe=settings.observe,
                         engine=settings.engine,
                         feedback=self.feedback.build(choice),
-                        stop=self.rule.build(choice),
+                        stop=rule_beside(policy, self.rule.build(choice), self.has_trials),
                     )
                     job.check_assumptions()
                 if math.prod(job.shape) != len(numbers):
@@ -217,6 +221,10 @@ class Plan:
     def _arms_numbered(self, numbers: np.ndarray) -> Arms:
         entries, positions = self._homes[:, numbers]
         return cells_of(self._rewards[entries[0]], positions)
+
+
+def _is_trial(policy: Term) -> bool:
+    return isinstance(policy.build(next(choices(merged(policy.axes)))), Trial)
 
 
 def _limit(amount: int, limit: int, unit: str, advice: str) -> None:

@@ -68,6 +68,8 @@ def origin(plan: Plan) -> dict[str, Any]:
         for name, field in type(settings).model_fields.items()
         if field.is_required() or getattr(settings, name) != field.default
     }
+    if plan.has_trials and settings.states_method:
+        given["method"] = settings.method
     if given.pop("observe", None):
         named = sorted(plan.observe.items())
         given["observe"] = {name: x if isinstance(x, str) else "a function" for name, x in named}
@@ -152,6 +154,8 @@ def _digest(contents: bytes) -> str:
 def _fingerprints(plan: Plan) -> Iterator[tuple[str, str]]:
     """What the specification's text does not pin down."""
     yield ORDER, _digest("\n".join(plan.policies).encode())
+    if plan.has_trials:  # then every policy stores more
+        yield "whether a Trial is among the policies", "yes"
     if plan.data:
         yield "data file", _digest((plan.folder / plan.settings.arms["data"]).read_bytes())
     for label in plan.policies:

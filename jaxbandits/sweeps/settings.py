@@ -68,6 +68,11 @@ class Settings(pydantic.BaseModel):
     arms: Any
     policies: Any
 
+    @property
+    def states_method(self) -> bool:
+        """Or else a trial leaps where it can."""
+        return "method" in self.model_fields_set
+
 
 def read_settings(source: str | Path | Mapping[str, Any] | None, **overrides: Any) -> Settings:
     """The settings in a TOML file or a mapping, with `overrides` in place of their own."""

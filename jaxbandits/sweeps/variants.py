@@ -57,6 +57,9 @@ class VariantIndex(xr.Index):
 
 
 def indexed(results: xr.Dataset) -> xr.Dataset:
+    if "outcomes" in results.attrs:  # stored as positions in that list
+        words, codes = np.array(results.attrs["outcomes"].split(), object), results["outcome"]
+        results = results.assign(outcome=(codes.dims, words[codes.values]))
     names = [name for name in results.coords if results[name].dims == ("variant",)]
     # A selection keeps the attribute, so a figure of it can give each policy its usual colour.
     policies = "\n".join(dict.fromkeys(results["policy"].values))

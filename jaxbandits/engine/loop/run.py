@@ -124,7 +124,7 @@ class Setting(eqx.Module):
     observer: Observer
     stepper: Stepper
     gaps: Array = parameter(ndim=1)
-    stopper: Any = None  # a `Referee`
+    stopper: Any = None  # a `Stopper`
     required: RequiredStats = eqx.field(default=RequiredStats(), static=True)
     given: Any = None  # an array for the observer, which differs from run to run
 
@@ -223,7 +223,8 @@ class View:
         if self.stopping is None:
             return None
         setting, due = self._setting, self._stop == self.stopping.horizon
-        survivors = setting.policy.survivors(self.state)
+        has_state = self._run.state is not None
+        survivors = setting.policy.survivors(self.state) if has_state else self.stopping.survivors
         return setting.stopper.verdict(self.stopping, self.t, setting.gaps, survivors, due)
 
     @property

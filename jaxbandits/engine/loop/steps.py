@@ -74,6 +74,8 @@ class Rounds(Stepper):
             collected=run.collected.add(play.reward),
             last=run.last and play,
         )
+        if after.stopping and (status := after.stopping.status):  # a trial's looks set its shares
+            after = after._replace(state=after.state._replace(memory=status.shares))
         return after._replace(notes=setting.observer.note(setting, run, after, play, t))
 
     def learn(self, setting: Setting, run: Run, state: Any, play: Play, t: Array) -> Run:

@@ -12,6 +12,10 @@ from ...numerics.shortcuts import in_any_lane
 from ...numerics.streams import Stream, Words
 from ...policies.base import Round, for_formulas
 from ...stopping.base import Rule
+from ...stopping.looks import ByLook, at_look, relative
+from ...stopping.trial_parts import TrialRule
+
+_LAST_LOOK = 2**31 - 1
 
 
 class StoppingState(NamedTuple):
@@ -23,8 +27,11 @@ class StoppingState(NamedTuple):
     recorded: Array
     stopped_at: Array  # 0 while it goes on
     latest: Array  # the statistic at the last check, and -inf before any
-    largest: Array
+    largest: Array  # of those, each relative to its bar if that changes by look
+    looks: Array  # so far
+    status: Any = None  # a trial's `Status`
     complete: Any = None  # the memory of every reward, recorded or not, for a final analysis
+    survivors: Any = None  # the policy's, where a stepper keeps no state of it
 
     @property
     def stopped(self) -> Array:
@@ -42,6 +49,10 @@ class Verdict(NamedTuple):
     recommended: Any
     correct: Any
     simple_regret: Any
+    outcome_code: Any
+    # Of a trial.
+    control_beaten: Any = None
+    active: Any = None
 
 
 class Stopper(eqx.Module):
@@ -49,12 +60,22 @@ class Stopper(eqx.Module):
     enforces: Any  # an array, so that a calibration and a simulation share one program
     has_final_analysis: bool = eqx.field(static=True)
 
-    def begin(self, key: Words, n_arms: int, horizon: Any) -> StoppingState:
-        zero, nothing = jnp.int32(0), jnp.full((), -jnp.inf, float)
-        horizon = jnp.asarray(horizon, jnp.int32)
-        memory = self.rule.start(n_arms)
-        complete = memory if self.has_final_analysis else None
-        return StoppingState(key, horizon, memory, zero, zero, nothing, nothing, complete)
+    def begin(self, key: Words, n_arms: int, horizon: Any, rounds: Any = jnp.int32) -> StoppingState:
+        """`rounds` is the type that counts them."""
+        zero, nothing = jnp.zeros((), rounds), jnp.full((), -jnp.inf, float)
+        memory, rule = self.rule.start(n_arms), self.rule
+        return StoppingState(
+            key=key,
+            horizon=jnp.asarray(horizon, rounds),
+            memory=memory,
+            recorded=zero,
+            stopped_at=zero,
+            latest=nothing,
+            largest=nothing,
+            looks=jnp.int32(0),
+            status=rule.trial.first_status(n_arms) if isinstance(rule, TrialRule) else None,
+            complete=memory if self.has_final_analysis else None,
+        )
 
     def _updated(
         self, stopping: StoppingState, memory: Any, number: Array, arm: Array, reward: Array
@@ -95,19 +116,26 @@ class Stopper(eqx.Module):
 
     def check(self, stopping: StoppingState, t: Array) -> StoppingState:
         """At the end of round t."""
-        if self.rule.bar_name is None:
+        rule = at_look(self.rule, jnp.where(t == stopping.horizon, _LAST_LOOK, stopping.looks))
+        now = for_formulas(stopping.round(t))
+        stopping = stopping._replace(looks=stopping.looks + (stopping.memory.pulls.max() > 0))
+        if isinstance(rule, TrialRule):
+            status = rule.trial.look(stopping.memory, stopping.status, now.stream)
+            return stopping._replace(status=status, stopped_at=jnp.where(status.outcome > 0, t, 0))
+        if rule.bar_name is None:
             return stopping
-        memory, statistic = self.rule.evaluate(stopping.memory, for_formulas(stopping.round(t)))
+        memory, statistic = rule.evaluate(stopping.memory, now)
         if jnp.shape(statistic):
-            name, shape = type(self.rule).__name__, jnp.shape(statistic)
+            name, shape = type(rule).__name__, jnp.shape(statistic)
             raise ValueError(f"{name}.statistic must return one number, not shape {shape}")
         latest = jnp.where(memory.pulls.min() > 0, jnp.asarray(statistic).astype(float), -jnp.inf)
-        stops = self.enforces & (latest > getattr(self.rule, self.rule.bar_name))
+        bar, varies = getattr(rule, rule.bar_name), getattr(self.rule, rule.bar_name)
+        height = relative(rule.bar_name, latest, bar) if isinstance(varies, ByLook) else latest
         return stopping._replace(
             memory=memory,
-            stopped_at=jnp.where(stops, t, 0),
+            stopped_at=jnp.where(self.enforces & (latest > bar), t, 0),
             latest=latest,
-            largest=jnp.where(latest > stopping.largest, latest, stopping.largest),
+            largest=jnp.where(height > stopping.largest, height, stopping.largest),
         )
 
     def verdict(
@@ -116,14 +144,20 @@ class Stopper(eqx.Module):
         """After t rounds. The arm is -1 if a rank is NaN, and until a recommendation is `due`."""
 
         def recommend() -> Array:
-            now = stopping.round(t)
-            return argmax(
-                self.rule.ranks(stopping.memory, for_formulas(now), survivors), now.stream
-            )
+            look = jnp.where(t == stopping.horizon, _LAST_LOOK, jnp.maximum(stopping.looks - 1, 0))
+            now, rule = stopping.round(t), at_look(self.rule, look)
+            if isinstance(rule, TrialRule):
+                return argmax(rule.ranks_in(stopping.memory, stopping.status), now.stream)
+            return argmax(rule.ranks(stopping.memory, for_formulas(now), survivors), now.stream)
 
         arm = lax.cond(in_any_lane(due), recommend, lambda: jnp.int32(-1))
-        gap, played = (
-            pick(gaps, arm),
-            jnp.where(stopping.stopped, stopping.stopped_at, stopping.horizon),
+        gap = pick(gaps, arm)
+        played = jnp.where(stopping.stopped, stopping.stopped_at, stopping.horizon)
+        verdict = Verdict(played, stopping.stopped, arm, gap == 0, gap, jnp.int32(stopping.stopped))
+        if not isinstance(self.rule, TrialRule):
+            return verdict
+        status, first = stopping.status, self.rule.trial.control
+        beaten = jnp.array(False) if first is None else status.control != first
+        return verdict._replace(
+            outcome_code=status.outcome, control_beaten=beaten, active=status.active
         )
-        return Verdict(played, stopping.stopped, arm, gap == 0, gap)
