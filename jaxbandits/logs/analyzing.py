@@ -22,6 +22,8 @@ from ..policies.klucb import KLUCB
 from ..policies.thompson import Thompson
 from ..policies.wrapper import steps_as_learner
 from ..stopping.base import Rule
+from ..stopping.trial import OUTCOMES, Trial
+from ..stopping.trial_parts import as_played
 from . import checks, following, replay, requests, shares
 from .intervals import Evidence, evidence_over_time
 from .report import Analysis, Setting, quoted, shown, span
@@ -91,13 +93,15 @@ def analyze(
     requests.require_kinds(**stated)
     columns = {"arm": arm, "reward": reward, "successes": successes, "trials": trials}
     outcomes = read_log(log, arms, batch=batch, **columns, **options)
-    first = 0 if control is None else outcomes.place(control, "control")
+    first = requests.control_of(outcomes, control, policy)
     pivot = int(((outcomes.reward >= 0) & (outcomes.reward <= 1)).all()) if minimize else None
     rewards = outcomes if pivot is None else outcomes._replace(reward=pivot - outcomes.reward)
     with naming(log):
         requests.require_fit(rewards, outcomes, **stated)
     model = model or models.Bernoulli()
     played = policy or (Thompson(model) if shares.has_posterior(model) else KLUCB(model))
+    rule = as_played(played, stop)[1]
+    looks_left = requests.looks_left(rule, rewards)
     horizon = None if horizon is None else requests.as_horizon(horizon, rewards)
 
     with float64_on_host():
@@ -105,15 +109,17 @@ def analyze(
         table["probability_best"], notes = _probability_best(widened(model), rewards, words)
     after = _after(played, rewards, horizon, words, policy is not None)
     table["next_share"] = after.shares
-    stopped = stop and _first_stop(stop, rewards, horizon, words)
+    stopped = rule and _first_stop(rule, rewards, horizon, words)
     drift = checks.drift(outcomes)
-    doubts = [*_doubts(outcomes, drift, after.departure, played), *notes, *after.notes]
+    doubts = [*_doubts(outcomes, drift, after.departure), *notes, *after.notes]
 
-    p_value = None, None
-    if policy is not None and replays and rewards.size and len(rewards.arms) > 1:
+    p_value: Any = None, None
+    if isinstance(policy, Trial) and (stopped or looks_left):
+        why = "has stopped by its own rules" if stopped else "has looks to come"
+        doubts.append(f"There is no p-value, as the trial {why}. Its error rate is its design's.")
+    elif policy is not None and replays and rewards.size and len(rewards.arms) > 1:
         try:
-            rounds = after.horizon or rewards.size
-            job = replay.replay_job(policy, rewards, max(rounds, rewards.size), replays, key)
+            job = replay.replay_job(policy, rewards, after.horizon or rewards.size, replays, key)
             p_value = replay.p_value(job, model, rewards, progress)
         except replay.TooLong as limit:
             doubts.append(str(limit))
@@ -129,20 +135,20 @@ def analyze(
         state=after.state,
         policy=played,
         history=_as_outcomes(history, pivot),
-        stopped_at=stopped and labels[stopped[0]],
-        recommended=stopped and names[stopped[1]],
+        stopped_at=stopped and labels[stopped.batch],
+        recommended=stopped and names[stopped.arm],
         follows_policy=after.departure is None if after.is_checked else None,
         drifts=drift is not None,
         notes=tuple(doubts),
         control=names[first],
         delta=delta,
-        _setting=Setting(
+        setting=Setting(
             batches=labels if batch is not None else [],
             are_rates=rewards.are_coins,
             minimize=bool(minimize),
-            policy=_short(played),
             is_named=policy is not None,
-            rule=stop and _short(stop),
+            rule="The trial" if isinstance(policy, Trial) else stop and f"The rule {stop!r}",
+            outcome=OUTCOMES[stopped.outcome] if stopped and isinstance(policy, Trial) else None,
             replays=replays,
         ),
     )
@@ -234,7 +240,7 @@ def _after(policy: Any, log: Log, horizon: int | None, key: Words, is_named: boo
     if prepared is not policy:  # it has worked out a plan, perhaps for this horizon alone
         reads |= bool(horizon) or not eqx.tree_equal(prepared, policy.prepare(n_arms, 2 * rounds))
     if reads and horizon is None:
-        raise ValueError(f"{_short(policy)} reads the horizon, so give horizon, the planned trials")
+        raise ValueError(f"{policy!r} reads the horizon, so give horizon, the planned trials")
     with _precision(prepared, log) as widen:
         first, planning = start(own := widen(prepared)), None
         if is_named and log.size:
@@ -247,7 +253,7 @@ def _after(policy: Any, log: Log, horizon: int | None, key: Words, is_named: boo
         state, planned = following.follow_policy(own, first, log, planning)
         found, are_drawn = shares.next_shares(own, state)
     if not abs(found.sum() - 1) < 1e-3:
-        raise ValueError(f"{_short(policy)} gives no valid shares for {n_arms} arms after this log")
+        raise ValueError(f"{policy!r} gives no valid shares for {n_arms} arms after this log")
     notes = [f"The next shares are those of {shares.DRAWS:,} choices of the policy."] * are_drawn
     if is_long := log.size > following.MAX_STATE:
         notes.append(f"There is no state, as it counts at most {following.MAX_STATE:,} trials.")
@@ -262,7 +268,7 @@ def _after(policy: Any, log: Log, horizon: int | None, key: Words, is_named: boo
     )
 
 
-def _first_stop(rule: Rule, log: Log, horizon: int | None, key: Words) -> tuple[int, int] | None:
+def _first_stop(rule: Rule, log: Log, horizon: int | None, key: Words) -> following.Stop | None:
     with _precision(rule, log) as widen:
         return following.first_stop(widen(rule), log, key, horizon)
 
@@ -276,7 +282,7 @@ def _precision(owner: Any, log: Log) -> Iterator[Any]:
 
 
 def _doubts(
-    log: Log, drift: checks.Drift | None, departure: checks.Departure | None, policy: Policy
+    log: Log, drift: checks.Drift | None, departure: checks.Departure | None
 ) -> Iterator[str]:
     if checks.are_running_totals(log):
         yield (
@@ -296,11 +302,7 @@ def _doubts(
         given, planned = shown(pair, True, abs(pair[0] - pair[1]))
         where = f" in {span(log.batches, first, last)}" * (len(log.batches) > 1)
         yield (
-            f"The log does not look like {_short(policy)}: {quoted(log.arms[arm])} had {given} of "
+            f"The log does not look like the stated policy: {quoted(log.arms[arm])} had {given} of "
             f"the trials{where}, where that policy gives it {planned}. The p-value assumes the "
             "policy and its batches, so do not rely on it. The ranges and the winner do not."
         )
-
-
-def _short(owner: Any) -> str:
-    return " ".join(repr(owner).split())

@@ -25,13 +25,15 @@ from ..policies.index import TallyLearner
 from ..policies.modelled import Modelled
 from ..policies.wrapper import Wrapper, translated
 from ..stopping.base import Rule
+from ..stopping.trial import Trial
+from ..stopping.trial_parts import TrialRule
 from .shares import batch_shares
 
 MAX_RECORDS = 10**8  # rewards that are recorded one at a time
 MAX_STATE = 2**31 - 1  # rounds that a policy's state counts
 STRETCHES = 32  # of batches, in which the log is compared with the policy
 _CHUNK = 2**14
-_TALLYING = (TallyLearner, Modelled, ExploreThenCommit, SuccessiveElimination, Rule)
+_TALLYING = (TallyLearner, Modelled, ExploreThenCommit, SuccessiveElimination, Trial, Rule)
 
 
 class _Entry(NamedTuple):
@@ -97,15 +99,23 @@ class _PolicyStep(eqx.Module):
         return Followed(state, planned.at[entry.stretch].add(counts))
 
 
-def first_stop(rule: Rule, log: Log, key: Words, horizon: int | None) -> tuple[int, int] | None:
-    """The batch after which the rule first stops, and the arm that it then recommends."""
+class Stop(NamedTuple):
+    batch: Any  # after which it came, or -1
+    arm: Any  # that is recommended
+    outcome: Any  # a trial's, as a position in its `OUTCOMES`
+
+
+def first_stop(rule: Rule, log: Log, key: Words, horizon: int | None) -> Stop | None:
     stopper, seen = Stopper(rule, np.True_, False), _tallied_as(rule, log)
-    start = _counting(stopper.begin(key, len(log.arms), min(horizon or MAX_STATE, MAX_STATE)), log)
-    if horizon is None and programs.depends(lambda x: _statistic(stopper, start, x), start.horizon):
+    rounds = jnp.int64 if log.size > MAX_STATE else jnp.int32
+    counted = min(horizon or np.inf, jnp.iinfo(rounds).max)
+    start = _counting(stopper.begin(key, len(log.arms), counted, rounds), log)
+    may_read = horizon is None and programs.has_users_code(rule) and not isinstance(rule, TrialRule)
+    if may_read and programs.depends(lambda x: _statistic(stopper, start, x), start.horizon):
         raise ValueError(f"{type(rule).__name__} reads the horizon, so give horizon")
-    carry = start, np.int32(-1), np.int32(-1)
-    _, batch, arm = _fold(_RuleStep(stopper, seen), carry, _entries(log, seen, rule))
-    return None if batch < 0 else (int(batch), int(arm))
+    carry = start, Stop(*np.int32([-1, -1, 0]))
+    stop = _fold(_RuleStep(stopper, seen), carry, _entries(log, seen, rule))[1]
+    return None if stop.batch < 0 else Stop(*map(int, stop))
 
 
 def _statistic(stopper: Stopper, stopping: Any, horizon: Array) -> Array:
@@ -118,7 +128,7 @@ class _RuleStep(eqx.Module):
     seen: Any
 
     def __call__(self, carry: Any, entry: _Entry) -> Any:
-        before, batch, arm = carry
+        before, stop = carry
 
         def record(stopping: Any) -> Any:
             return self.stopper.update(stopping, entry.arm, entry.reward)
@@ -129,10 +139,11 @@ class _RuleStep(eqx.Module):
         def check() -> Any:
             after = self.stopper.check(stopping, t)
             gaps = jnp.zeros(len(after.memory.pulls))
-            named = self.stopper.verdict(after, t, gaps, None, after.stopped).recommended
-            return after, jnp.where(after.stopped, entry.batch, -1), named
+            found = self.stopper.verdict(after, t, gaps, None, after.stopped)
+            batch = jnp.where(after.stopped, entry.batch, -1)
+            return after, Stop(batch, found.recommended, found.outcome_code)
 
-        return lax.cond(entry.closes & (batch < 0), check, lambda: (stopping, batch, arm))
+        return lax.cond(entry.closes & (stop.batch < 0), check, lambda: (stopping, stop))
 
 
 def summary_of(model: Model, log: Log) -> Summary:
@@ -197,8 +208,8 @@ def _counting(state: Any, log: Log) -> Any:
     def wide(node: Any) -> Any:
         return node._replace(pulls=node.pulls.astype(int)) if isinstance(node, Tally) else node
 
-    counts = {"horizon", "chosen", "recorded", "stopped_at"}.intersection(state._fields)
-    state = state._replace(**{name: getattr(state, name).astype(int) for name in counts})
+    if isinstance(state, State):
+        state = state._replace(chosen=state.chosen.astype(int), recorded=state.recorded.astype(int))
     return jax.tree.map(wide, state, is_leaf=lambda x: isinstance(x, Tally))
 
 

@@ -33,6 +33,9 @@ class Analysis:
         follows_policy: False if the log does not look like the named policy's; None if unchecked.
         drifts: Whether the arms' means change between batches by more than chance.
         notes: A sentence on each such doubt, and on any figure that is missing or approximate.
+        control: The name of the arm from which the differences are taken.
+        delta: As it was given.
+        setting: What the printed verdict says besides.
     """
 
     arms: pd.DataFrame
@@ -50,7 +53,13 @@ class Analysis:
     notes: tuple[str, ...]
     control: Any
     delta: float
-    _setting: "Setting"
+    setting: "Setting"
+
+    @property
+    def ranked(self) -> list[int]:
+        """The arms' numbers, from the best mean to the worst, and then those with none."""
+        means = self.arms["mean"].to_numpy()
+        return np.argsort(means if self.setting.minimize else -means, kind="stable").tolist()
 
     def __repr__(self) -> str:
         def wrapped(paragraphs: Any) -> list[str]:
@@ -68,9 +77,9 @@ class Setting:
     batches: Sequence[Any]  # empty if the log names none
     are_rates: bool
     minimize: bool
-    policy: str
     is_named: bool
     rule: str | None
+    outcome: str | None  # of a trial that has stopped
     replays: int
 
 
@@ -78,7 +87,7 @@ def shown(values: Any, are_rates: bool, scale: float, sign: str = "") -> list[st
     """With the decimals that give two digits of `scale`. Rates are percentages."""
     factor = 100 if are_rates else 1
     places = 1 - math.floor(math.log10(factor * scale)) if 0 < scale < math.inf else 1
-    form = f"{sign}z,.{min(max(places, 0), 12)}f"
+    form = f"{sign},.{min(max(places, 0), 12)}f"
     return ["" if np.isnan(x) else f"{factor * x:{form}}" + "%" * are_rates for x in values]
 
 
@@ -96,7 +105,7 @@ def _counted(count: int, one: str, many: str) -> str:
 
 
 def _opening(report: Analysis) -> str:
-    batches, smaller = report._setting.batches, report._setting.minimize
+    batches, smaller = report.setting.batches, report.setting.minimize
     size = _counted(report.arms.n.sum(), "trial", "trials")
     within = "in one batch"
     if len(batches) > 1:
@@ -127,12 +136,11 @@ def _verdict(report: Analysis) -> str:
 
 
 def _table(report: Analysis) -> str:
-    arms, rates = report.arms, report._setting.are_rates
+    arms, rates = report.arms, report.setting.are_rates
     widths = (arms.high - arms.low).to_numpy()
-    scale = widths[np.isfinite(widths)].min(initial=np.inf) / 2
+    scale = widths[np.isfinite(widths)].min(initial=np.inf) / 10
     if len(arms) > _LISTED:
-        ranks = arms["mean"].rank(method="first", ascending=report._setting.minimize)
-        arms = arms[(ranks < _LISTED) | (arms.index == report.control)]
+        arms = arms.iloc[sorted({arms.index.get_loc(report.control), *report.ranked[:_LISTED]})]
 
     def ranges(low: Any, high: Any, sign: str = "") -> list[str]:
         return list(map("{} to {}".format, *(shown(x, rates, scale, sign) for x in (low, high))))
@@ -170,13 +178,13 @@ def _table(report: Analysis) -> str:
 
 
 def _explanations(report: Analysis) -> Iterator[str]:
-    setting = report._setting
+    setting = report.setting
     yield (
         "How good is each arm? Read the ranges, which hold however the trials were shared out and "
         "however often you look. A difference is the arm's mean less the control's. The chance of "
         "being best is a Bayesian belief and no error rate, so do not stop on it alone."
     )
-    yield f"What next? The last column shares out the next batch as {setting.policy} would."
+    yield f"What next? The last column shares out the next batch by the policy {report.policy!r}."
     if (p := report.p_value) is not None:
         size = f"The p-value is {p:.2g}, with a standard error of {report.p_value_stderr:.1g}"
         if p * setting.replays < 1:
@@ -194,9 +202,10 @@ def _explanations(report: Analysis) -> Iterator[str]:
             "RoundRobin for an even split, to get a p-value. It needs less data than a winner does."
         )
     if setting.rule and report.stopped_at is None:
-        yield f"The rule {setting.rule} has not stopped."
+        yield f"{setting.rule} has not stopped."
     elif setting.rule:
-        yield (
-            f"The rule {setting.rule} first stopped after batch {quoted(report.stopped_at)}, and "
-            f"named {quoted(report.recommended)}."
+        when = (
+            f"first stopped after batch {quoted(report.stopped_at)}" if setting.batches else "stops"
         )
+        why = f", for {setting.outcome}" * bool(setting.outcome)
+        yield f"{setting.rule} {when}{why}. It recommends {quoted(report.recommended)}."

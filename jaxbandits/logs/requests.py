@@ -8,10 +8,13 @@ from ..arms.base import Support
 from ..files.logs import Log
 from ..models.base import Model
 from ..models.one_parameter import noise_requirements
+from ..models.unknown_variance import UnknownVariance
 from ..numerics.backend import float64_on_host
 from ..parameters import as_count, batch_shape, check, widened
 from ..policies.base import Policy
 from ..stopping.base import Rule
+from ..stopping.looks import lengths_by_look
+from ..stopping.trial import Trial
 
 _KINDS = {
     "model": (Model, "models.Bounded(0, 100)"),
@@ -28,6 +31,33 @@ def require_kinds(**stated: Any) -> None:
         if given is not None and batch_shape(given):
             raise ValueError(f"{option} has a list where one number is expected: {given!r:.200}")
         check(given)
+    if isinstance(stated["model"], UnknownVariance):
+        raise ValueError(
+            "model: Gaussian(std=None) gives no interval that holds at all times. Give "
+            "Bounded(low, high), MomentBound(bound, epsilon) or Gaussian(std); the policy and the "
+            "rule may still have that model"
+        )
+
+
+def control_of(log: Log, control: Any, policy: Policy | None) -> int:
+    """A `Trial` has its control by number, which must be the same arm."""
+    own = policy.control if isinstance(policy, Trial) else None
+    if control is None:
+        return own if own is not None and own < len(log.arms) else 0
+    if own not in (None, place := log.place(control, "control")):
+        raise ValueError(
+            f"control: {control!r} is arm {place} of the log, but the Trial's control is arm {own}; "
+            f"give Trial(control={place}), or list the arms in the trial's order"
+        )
+    return place
+
+
+def looks_left(rule: Rule | None, log: Log) -> int:
+    """Of a rule whose bounds change by look. Each batch ends with one."""
+    looks, batches = min(lengths_by_look(rule), default=None), np.count_nonzero(log.batch_sizes)
+    if looks is not None and looks < batches:
+        raise ValueError(f"a ByLook has {looks} values, but the log has {batches:,} batches")
+    return 0 if looks is None else looks - batches
 
 
 def as_horizon(horizon: Any, log: Log) -> int:

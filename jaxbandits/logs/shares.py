@@ -17,6 +17,7 @@ from ..policies.allocation import Allocation, propensities
 from ..policies.base import State
 from ..policies.explore_first import RoundRobin
 from ..policies.unwrapping import unwrapped
+from ..stopping.trial import Trial
 
 DRAWS = 10_000  # where no probability has a formula
 
@@ -24,7 +25,7 @@ DRAWS = 10_000  # where no probability has a formula
 def next_shares(policy: Any, state: State) -> tuple[np.ndarray, bool]:
     """Its probabilities, or else the shares of its next choices, and whether those are draws."""
     try:
-        if not (policy.assumptions.schedule and _reads(_chances, policy, state, "chosen")):
+        if not policy.assumptions.schedule or isinstance(policy, Trial):
             return np.asarray(_chances_now(policy, state), float), False
     except NotImplementedError:
         pass
@@ -33,7 +34,7 @@ def next_shares(policy: Any, state: State) -> tuple[np.ndarray, bool]:
 
 
 def batch_shares(policy: Any, state: State, size: Array) -> Array:
-    """Each arm's expected share of the next `size` rounds, if the policy `holds_through_batches`."""
+    """Each arm's expected share of the next `size` rounds, if it `holds_through_batches`."""
     last = state.chosen + size.astype(state.chosen.dtype) - 1
     chances = _chances(policy, state._replace(chosen=last))
     if not plays_as(rule := unwrapped(policy).policy, [Allocation]):
@@ -44,6 +45,8 @@ def batch_shares(policy: Any, state: State, size: Array) -> Array:
 
 def holds_through_batches(policy: Any, state: State) -> bool:
     """Whether it has probabilities that change only with its rewards, or as a burn-in ends."""
+    if policy.assumptions.schedule:
+        return isinstance(policy, Trial)
     if plays_as(rule := unwrapped(policy).policy, [Allocation]):
         policy = rule.policy
     try:

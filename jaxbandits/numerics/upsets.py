@@ -5,8 +5,6 @@ logarithms. Far in the tails its mass lies near the peak of f_b f_leader, which 
 family is the law of the two arms' pooled data.
 """
 
-import functools
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -50,24 +48,18 @@ def _integrate(family: Laws, leader: Array, parameters: tuple[Array, ...]) -> Ar
             jnp.where(rivals | leads, jnp.maximum(pace * near, 0.9 * (low - x)), jnp.inf)
         )
         step = jnp.maximum(step, jnp.abs(x) * 2.0**-20)
-        places = [x + node * step for node in _NODES.tolist()]
-        logs = [laws.log_height(place - centre) for place in places]
-        heights = [step / width * jnp.exp(log) for log in logs]
-
-        def mass_by(weights: list[float]) -> Array:
-            return sum((w * height for w, height in zip(weights, heights, strict=True)), mass)
-
-        terms = []
-        for weight, partial, place, log in zip(_WEIGHTS, _PARTIAL, places, logs, strict=True):
-            below = jnp.log(jnp.maximum(mass_by(partial), 1e-12))
-            lead = _in_left_tail(first, place, pick(below, leader))
-            others = jnp.sum(jnp.where(rivals, below, 0)) - below
-            term = math.log(weight) + jnp.log(step / width) + log + others + lead
-            terms.append(jnp.where(rivals, term, -jnp.inf))
-        latest = lax.stop_gradient(functools.reduce(jnp.maximum, terms).max())
+        places = x + step * jnp.asarray(_NODES, x.dtype)
+        logs = laws.log_height(places[:, None] - centre)  # [3, K]
+        heights = step / width * jnp.exp(logs)
+        partial, weights = (jnp.asarray(each, x.dtype)[..., None] for each in (_PARTIAL, _WEIGHTS))
+        below = jnp.log(jnp.maximum(mass + jnp.sum(partial * heights, axis=1), 1e-12))
+        lead = _in_left_tail(first, places, jnp.sum(jnp.where(leads, below, 0), axis=1))
+        others = (jnp.sum(jnp.where(rivals, below, 0), axis=1) + lead)[:, None] - below
+        terms = jnp.where(rivals, jnp.log(step / width) + logs + others, -jnp.inf)
+        latest = lax.stop_gradient(terms.max())
         highest = jnp.maximum(top, latest)
-        best = sum((jnp.exp(term - highest) for term in terms), best * jnp.exp(top - highest))
-        return x + step, mass_by(_WEIGHTS), best, highest, latest
+        best = best * jnp.exp(top - highest) + jnp.sum(weights * jnp.exp(terms - highest), axis=0)
+        return x + step, mass + jnp.sum(weights * heights, axis=0), best, highest, latest
 
     def going(state: tuple[Array, ...]) -> Array:
         x, _, _, top, latest = state

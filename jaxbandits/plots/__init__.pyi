@@ -3,6 +3,7 @@ from .arms import traffic as traffic
 from .curves import regret_curves as regret_curves
 from .figures import STYLE as STYLE
 from .legends import share_legend as share_legend
+from .logs import log_history as log_history
 from .overlays import indices as indices
 from .overlays import overlay_bound as overlay_bound
 from .stopping import duration_and_regret as duration_and_regret

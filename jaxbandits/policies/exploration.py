@@ -5,6 +5,7 @@ from jax import lax
 
 from ..choices import Choice, Weighted
 from ..models.base import Summary
+from ..models.unknown_variance import UnknownVariance
 from ..models.upsets import runner_up_chances
 from ..numerics.selection import first_largest, one_hot
 from .base import Round
@@ -23,6 +24,14 @@ class ExplorationSampling(Thompson):
         model: The likelihood, with a posterior that gives `probability_best`.
         prior: As for `Thompson`.
     """
+
+    def _check_structure(self) -> None:
+        super()._check_structure()
+        if isinstance(self.model, UnknownVariance):
+            raise ValueError(
+                "ExplorationSampling does not take models.Gaussian(std=None), whose probabilities "
+                "are not resolved in the far tails; state the std"
+            )
 
     def choice(self, memory: Summary, now: Round) -> tuple[Summary, Choice]:
         posterior = self.model.posterior(memory, self.prior)
