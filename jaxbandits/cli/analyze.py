@@ -58,9 +58,7 @@ FILES = ("verdict.txt", "arms.csv", "history.csv", "history.png")
 @click.option(
     "--replays",
     type=inputs.Count(0),
-    default=10_000,
-    show_default=True,
-    help="For the p-value. 0 leaves it out.",
+    help="For the p-value. 0 leaves it out.  [default: 10000, unless they would take long]",
 )
 @click.option(
     "--seed", type=inputs.Count(0, 2**32 - 1), default=0, show_default=True, help="Of the replays."

@@ -1,5 +1,6 @@
 """An experiment's log: which arm paid what, in which batch."""
 
+import inspect
 import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from .sources import Source, naming
 from .tables import Table, read_table
 
 MAX_TRIALS = 10**12
+_OPTIONS = [name for name in inspect.signature(read_table).parameters if name != "instance"][1:]
 
 
 class Log(NamedTuple):
@@ -26,6 +28,7 @@ class Log(NamedTuple):
     count: np.ndarray  # type: ignore[assignment]
     line: np.ndarray
     are_coins: bool  # then only a success that is shared among arms is neither 0 nor 1
+    missing: int = 0  # values that the table lacked
 
     @property
     def size(self) -> int:
@@ -77,6 +80,8 @@ def read_log(source: Source, arms: Sequence[Any] | None, **options: Any) -> Log:
     """`arms` may list the names, in order. The options are those of `read_table`."""
     if not isinstance(source, str | os.PathLike | pd.DataFrame):
         raise TypeError(f"the log must be a DataFrame or a file's path, not {source!r:.80}")
+    for name in sorted(options.keys() - set(_OPTIONS)):
+        raise TypeError(f"there is no option {name!r}; those of the table are {listed(_OPTIONS)}")
     table = read_table(source, **options)
     column, is_frame = table.labels[-1], isinstance(source, pd.DataFrame)
 
@@ -97,7 +102,7 @@ def read_log(source: Source, arms: Sequence[Any] | None, **options: Any) -> Log:
         if len(table.labels) > 1:
             batch, firsts = ordered_batches(table.labels[0], arm, options.get("decimal"))
             labels = names(table.labels[0], firsts)
-        return _entries(table, arms, labels, arm, batch)
+        return _entries(table, arms, labels, arm, batch)._replace(missing=int(table.absent.sum()))
 
 
 def _places(column: Column, firsts: np.ndarray, texts: Any, arms: Sequence[Any]) -> np.ndarray:

@@ -93,6 +93,7 @@ def read_table(
         raise ValueError(f"--decimal must be '.' or ',', not {decimal!r}")
     keys = [name for name in (instance, batch, None if wide else arm) if name is not None]
     names = keys + (next(csv.reader((arm or "").splitlines()), []) if wide else measured)
+    drop = [drop] if isinstance(drop, str) else drop
     first = int(batch is not None)  # of the labels that tell arms apart
     with naming(path):
         headers = read_headers(path, sep, encoding or "UTF-8", sheet)

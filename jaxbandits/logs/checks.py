@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import chdtrc, rel_entr
 
 from ..files.logs import Log
+from .report import quoted, shown, span
 
 FALSE_ALARMS = 0.005  # of each check, on a log that is as it should be
 _PIECES = (2, 6, 60)  # a trend shows best in few pieces, and a weekly swing in many
@@ -110,3 +111,31 @@ def departure(
     row, arm = np.unravel_index(evidence.argmax(), evidence.shape)
     batches = np.flatnonzero((stretches == row - 1) | (row == 0))
     return Departure(int(arm), batches[0], batches[-1], shares[row, arm], expected[row, arm])
+
+
+def doubts(log: Log, drift: Drift | None, departure: Departure | None) -> Iterator[str]:
+    """In plain words."""
+    if log.missing:
+        yield f"Values that are missing from the log: {log.missing:,}."
+    if are_running_totals(log):
+        yield (
+            "No count ever falls from one batch to the next. If these are running totals, every "
+            "figure here is wrong: give each batch's own counts."
+        )
+    if drift is not None:
+        arm, (low, *early), (high, *late) = drift
+        means = shown([low, high], log.are_coins, high - low)
+        yield (
+            f"The means drift between batches. That of {quoted(log.arms[arm])} is {means[0]} in "
+            f"{span(log.batches, *early)}, and {means[1]} in {span(log.batches, *late)}. Every "
+            "figure here assumes steady means, and drift favours an arm that was played at a good time."
+        )
+    if departure is not None:
+        arm, first, last, *pair = departure
+        given, planned = shown(pair, True, abs(pair[0] - pair[1]))
+        where = f" in {span(log.batches, first, last)}" * (len(log.batches) > 1)
+        yield (
+            f"The log does not look like the stated policy: {quoted(log.arms[arm])} had {given} of "
+            f"the trials{where}, where that policy gives it {planned}. The p-value assumes the "
+            "policy and its batches, so do not rely on it. The ranges and the winner do not."
+        )

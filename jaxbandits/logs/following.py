@@ -1,7 +1,8 @@
 """Showing a log to a policy, a model or a stopping rule, batch by batch, as it was first seen."""
 
+import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -15,9 +16,10 @@ from ..files.logs import Log
 from ..models import priors, summaries
 from ..models.base import Model, Summary
 from ..numerics import programs
+from ..numerics.backend import float64_on_host, on_host
 from ..numerics.streams import Words
 from ..numerics.tally import Sum, Tally
-from ..parameters import built_in_class, overrides
+from ..parameters import built_in_class, overrides, widened
 from ..policies.base import PLAYING, Policy, State
 from ..policies.elimination import SuccessiveElimination
 from ..policies.explore_first import ExploreThenCommit
@@ -49,6 +51,14 @@ class _Entry(NamedTuple):
 class Followed(NamedTuple):
     state: State
     planned: Any  # [stretches, K]: the trials that the policy gave each arm, or was expected to
+
+
+@contextlib.contextmanager
+def precisely(owner: Any, log: Log) -> Iterator[Any]:
+    """In float64, unless it is a user's, which may not be written for that."""
+    is_wide = not programs.has_users_code(owner) or log.size > MAX_STATE
+    with float64_on_host() if is_wide else on_host():
+        yield widened(owner) if is_wide else owner
 
 
 def follow_policy(policy: Any, first: State, log: Log, planning: str | None) -> Followed:
@@ -106,6 +116,11 @@ class Stop(NamedTuple):
 
 
 def first_stop(rule: Rule, log: Log, key: Words, horizon: int | None) -> Stop | None:
+    with precisely(rule, log) as own:
+        return _first_stop(own, log, key, horizon)
+
+
+def _first_stop(rule: Rule, log: Log, key: Words, horizon: int | None) -> Stop | None:
     stopper, seen = Stopper(rule, np.True_, False), _tallied_as(rule, log)
     rounds = jnp.int64 if log.size > MAX_STATE else jnp.int32
     counted = min(horizon or np.inf, jnp.iinfo(rounds).max)

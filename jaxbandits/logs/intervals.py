@@ -105,9 +105,9 @@ def evidence_over_time(model: Model, log: Log, most: int) -> tuple[np.ndarray, l
 
 
 def _law(values: np.ndarray, counts: np.ndarray) -> Atoms:
-    """With atoms of no weight up to a power of 8, so that few sizes are compiled."""
+    """With atoms of no weight up to a power of 4, so that few sizes are compiled."""
     values, counts = (values[counts > 0], counts[counts > 0]) if counts.any() else ([0.5], [1.0])
-    spare = 0, 8 ** math.ceil(math.log(max(len(values), 64), 8)) - len(values)
+    spare = 0, 4 ** max(4, math.ceil(math.log2(len(values)) / 2)) - len(values)
     return Atoms(np.pad(values, spare, "edge"), np.pad(counts, spare) / np.sum(counts))
 
 
