@@ -6,6 +6,7 @@ import io
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 import webencodings
@@ -15,7 +16,7 @@ from .columns import HEADER_LINES, MAX_BYTES, MAX_CELLS, Header
 from .delimited import text_headers
 from .workbooks import workbook_headers
 
-Source = str | Path | pd.DataFrame  # the path "-" is standard input
+Source: TypeAlias = str | Path | pd.DataFrame  # the path "-" is standard input
 
 
 @contextlib.contextmanager

@@ -145,7 +145,7 @@ def analyze(
             are_rates=rewards.are_coins,
             minimize=bool(minimize),
             is_named=policy is not None,
-            rule="The trial" if isinstance(policy, Trial) else stop and f"The rule {stop!r}",
+            rule="The trial" if isinstance(policy, Trial) else f"The rule {stop!r}" * bool(stop),
             outcome=OUTCOMES[stopped.outcome] if stopped and isinstance(policy, Trial) else None,
             replays=count or replay.REPLAYS,
         ),

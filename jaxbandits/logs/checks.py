@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import chdtrc, rel_entr
@@ -30,7 +30,7 @@ def drift(log: Log) -> Drift | None:
     alone, and all together. So that χ² holds, a piece has at least 5 times the rewards' kurtosis,
     which is about 5 successes if those are rare.
     """
-    found = [[x for x in _changes(arm, own)] for arm, own in enumerate(log.by_arm())]
+    found = [list(_changes(arm, own)) for arm, own in enumerate(log.by_arm())]
     tests = [each for own in found for each in own]
     if not tests:
         return None
@@ -54,7 +54,7 @@ def _changes(arm: int, own: Log) -> Iterator[tuple[float, int, Drift]]:
     if not (halves := np.flatnonzero(np.minimum(sizes, own.size - sizes) >= least)).size:
         return
     for pieces in _PIECES:
-        cuts, wanted = [], max(least, own.size / (pieces + 1))
+        cuts, wanted = list[Any](), max(least, own.size / (pieces + 1))
         while (cut := np.searchsorted(sizes, (sizes[cuts[-1]] if cuts else 0) + wanted)) <= halves[
             -1
         ]:
@@ -128,7 +128,7 @@ def doubts(log: Log, drift: Drift | None, departure: Departure | None) -> Iterat
         yield (
             f"The means drift between batches. That of {quoted(log.arms[arm])} is {means[0]} in "
             f"{span(log.batches, *early)}, and {means[1]} in {span(log.batches, *late)}. Every "
-            "figure here assumes steady means, and drift favours an arm that was played at a good time."
+            "figure here assumes steady means. Drift favours an arm that was played at good times."
         )
     if departure is not None:
         arm, first, last, *pair = departure

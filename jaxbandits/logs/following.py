@@ -128,7 +128,7 @@ def _first_stop(rule: Rule, log: Log, key: Words, horizon: int | None) -> Stop |
     may_read = horizon is None and programs.has_users_code(rule) and not isinstance(rule, TrialRule)
     if may_read and programs.depends(lambda x: _statistic(stopper, start, x), start.horizon):
         raise ValueError(f"{type(rule).__name__} reads the horizon, so give horizon")
-    carry = start, Stop(*np.int32([-1, -1, 0]))
+    carry = start, Stop(*np.array([-1, -1, 0], np.int32))
     stop = _fold(_RuleStep(stopper, seen), carry, _entries(log, seen, rule))[1]
     return None if stop.batch < 0 else Stop(*map(int, stop))
 
@@ -245,7 +245,7 @@ def _fold(step: Any, carry: Any, log: Log) -> Any:
     return carry
 
 
-def _chunk(step: Any, carry: Any, entries: _Entry, count: Array) -> Any:
+def _chunk(step: Any, carry: Any, entries: _Entry, count: Any) -> Any:
     def one(place: Array, carry: Any) -> Any:
         return step(carry, _Entry(*(each[place] for each in entries)))
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -20,7 +21,9 @@ _GOLDEN = (math.sqrt(5) - 1) / 2
 class Evidence:
     """What the rewards up to the end of some batch say of the arms' means. It needs float64."""
 
-    def __init__(self, model: Model, pulls: np.ndarray, total: np.ndarray, laws: list[Atoms]):
+    def __init__(
+        self, model: Model, pulls: np.ndarray, total: np.ndarray, laws: list[Atoms]
+    ) -> None:
         """`laws` has each arm's rewards, unless the model reads only their mean."""
         self.model, self.pulls, self.total, self.laws = model, pulls.astype(float), total, laws
         self.size = np.maximum(self.pulls, 1)
@@ -80,7 +83,7 @@ class Evidence:
         levels, seen = costs / self.size[arms], self.pulls[arms] > 0
         if self.laws:
             pairs = zip(arms, levels, strict=True)
-            ends = [_of_law(self.model, self.laws[a], np.array(x), upper) for a, x in pairs]
+            ends: Any = [_of_law(self.model, self.laws[a], np.array(x), upper) for a, x in pairs]
         else:
             ends = _of_means(self.model, np.where(seen, self.mean[arms], 0.5), levels, upper)
         return np.where(seen, np.asarray(ends), np.asarray(mean_range(self.model)[upper]))
@@ -96,7 +99,7 @@ def evidence_over_time(model: Model, log: Log, most: int) -> tuple[np.ndarray, l
     lasts = np.flatnonzero(np.diff(stretches, append=-1))
     pulls, totals = (each.cumsum(axis=0) for each in log.sums(stretches))
 
-    def laws(last: int) -> list[Atoms]:
+    def laws(last: Any) -> list[Atoms]:
         pairs = zip(arms, coded, strict=True)
         return [_law(x, np.bincount(at, own.count * (own.batch <= last))) for own, (x, at) in pairs]
 
@@ -104,11 +107,11 @@ def evidence_over_time(model: Model, log: Log, most: int) -> tuple[np.ndarray, l
     return lasts, [Evidence(model, n, total, laws(last)) for n, total, last in moments]
 
 
-def _law(values: np.ndarray, counts: np.ndarray) -> Atoms:
+def _law(values: Any, counts: Any) -> Atoms:
     """With atoms of no weight up to a power of 4, so that few sizes are compiled."""
     values, counts = (values[counts > 0], counts[counts > 0]) if counts.any() else ([0.5], [1.0])
     spare = 0, 4 ** max(4, math.ceil(math.log2(len(values)) / 2)) - len(values)
-    return Atoms(np.pad(values, spare, "edge"), np.pad(counts, spare) / np.sum(counts))
+    return Atoms._make([np.pad(values, spare, "edge"), np.pad(counts, spare) / np.sum(counts)])
 
 
 def _maximum(
@@ -130,16 +133,17 @@ def _log_odds(delta: float) -> np.ndarray:
     return np.array(-math.log(delta))
 
 
-_arm_threshold, _joint_threshold = programs.jit(arm_threshold), programs.jit(joint_threshold)
+_arm_threshold: Any = programs.jit(arm_threshold)
+_joint_threshold: Any = programs.jit(joint_threshold)
 
 
 @programs.jit
-def _of_means(model: OneParameter, means: Array, levels: Array, upper: bool) -> Array:
+def _of_means(model: Any, means: Any, levels: Any, upper: bool) -> Array:
     return (model.kl_upper if upper else model.kl_lower)(means, levels)
 
 
 @programs.jit
-def _of_law(model: Model, law: Atoms, level: Array, upper: bool) -> Array:
+def _of_law(model: Model, law: Atoms, level: Any, upper: bool) -> Array:
     """A solve that fails gives the end of the model's range, which is safe."""
     found = (model.upper_of if upper else model.lower_of)(law, level)
     return jnp.where(found.converged, found.value, mean_range(model)[upper])

@@ -35,7 +35,7 @@ REPLAYS = 10_000
 MAX_STEPS = 10**7  # `steps_in`
 MAX_LEAPS = 10**4  # batches times arms
 _INTEGRAL = 300  # the rounds that cost as much as a leap, or as finding Thompson's probabilities
-_TIES = 1e-9  # logs with the same statistic may round apart
+_TIES = 1e-5  # logs with the same statistic may round apart
 
 
 def steps_in(policy: Policy, rounds: int, n_arms: int) -> int:

@@ -78,7 +78,7 @@ class Setting:
     are_rates: bool
     minimize: bool
     is_named: bool
-    rule: str | None
+    rule: str  # empty if there is none
     outcome: str | None  # of a trial that has stopped
     replays: int
 
@@ -199,7 +199,7 @@ def _explanations(report: Analysis) -> Iterator[str]:
     elif not setting.is_named:
         yield (
             "Is this the planned end? Then name the policy that shared out the trials, such as "
-            "RoundRobin for an even split, to get a p-value. It needs less data than a winner does."
+            "RoundRobin for an even split, to get a p-value, which needs less data than a winner."
         )
     if setting.rule and report.stopped_at is None:
         yield f"{setting.rule} has not stopped."

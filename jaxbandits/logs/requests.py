@@ -46,7 +46,7 @@ def control_of(log: Log, control: Any, policy: Policy | None) -> int:
         return own if own is not None and own < len(log.arms) else 0
     if own not in (None, place := log.place(control, "control")):
         raise ValueError(
-            f"control: {control!r} is arm {place} of the log, but the Trial's control is arm {own}; "
+            f"control: {control!r} is arm {place} of the log, but the Trial's is arm {own}; "
             f"give Trial(control={place}), or list the arms in the trial's order"
         )
     return place
@@ -57,7 +57,7 @@ def looks_left(rule: Rule | None, log: Log) -> int:
     looks, batches = min(lengths_by_look(rule), default=None), np.count_nonzero(log.batch_sizes)
     if looks is not None and looks < batches:
         raise ValueError(f"a ByLook has {looks} values, but the log has {batches:,} batches")
-    return 0 if looks is None else looks - batches
+    return 0 if looks is None else looks - int(batches)
 
 
 def as_horizon(horizon: Any, log: Log) -> int:

@@ -60,7 +60,7 @@ def reads_horizon(policy: Any, state: State) -> bool:
 
 
 def _reads(function: Callable[[Any, State], Any], policy: Any, state: State, field: str) -> bool:
-    def changed(value: Array) -> Any:
+    def changed(value: Any) -> Any:
         return function(policy, state._replace(**{field: value}))
 
     return programs.depends(changed, getattr(state, field))

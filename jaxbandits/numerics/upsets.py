@@ -67,7 +67,7 @@ def _integrate(family: Laws, leader: Array, parameters: tuple[Array, ...]) -> Ar
 
     zeros, least = jnp.zeros_like(centre), jnp.full((), jnp.finfo(centre.dtype).min, centre.dtype)
     start = jnp.min(jnp.where(rivals | leads, low, jnp.inf)), zeros, zeros, least, least
-    best = lax.while_loop(going, advance, start)[2]
+    best = lax.while_loop(going, advance, tuple(start))[2]
     return best / best.sum()
 
 
