@@ -3,6 +3,7 @@ from . import models as models
 from . import plots as plots
 from . import stopping as stopping
 from . import theory as theory
+from .analysis.characteristics import characteristics as characteristics
 from .analysis.summaries import summarize as summarize
 from .arms.assumptions import Assumptions as Assumptions
 from .arms.base import Arms as Arms

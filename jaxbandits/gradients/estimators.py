@@ -29,6 +29,7 @@ from ..policies.base import Policy
 from ..simulation.requests import as_horizon, job_for
 from ..simulation.result import Result
 from ..simulation.simulating import perform
+from ..stopping.trial import Trial
 from . import scored
 from .coordinates import Problem, Values, own_shape, prefixed, within
 from .paired import secants
@@ -85,6 +86,10 @@ def checked_job(
     policy: Policy, arms: Arms, horizon: Any, runs: Any, key: Any, **options: Any
 ) -> Job:
     """A job that saves what the baseline needs."""
+    if isinstance(policy, Trial):
+        raise TypeError(
+            "a Trial may stop early, which gradients do not allow for; sweep it instead"
+        )
     stops = baseline_stops(as_horizon(horizon))
     return job_for(policy, arms, horizon=horizon, runs=runs, key=key, save_at=stops, **options)
 

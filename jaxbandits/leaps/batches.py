@@ -3,6 +3,7 @@
 An event is a refresh, the last round that a refresh will record, or the end of a burn-in.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -13,7 +14,7 @@ from jax import Array, lax
 from ..engine.loop.feedback import Refreshes
 from ..engine.loop.run import Run, Setting, Stepper
 from ..engine.loop.steps import key_for
-from ..engine.loop.stopper import StoppingState
+from ..engine.loop.stopper import Stopper, StoppingState
 from ..numerics.counts import binomial, hypergeometric
 from ..numerics.selection import one_hot
 from ..numerics.streams import Stream, Words, word
@@ -60,31 +61,32 @@ class Batches(Stepper):
         short = run.state.t < stop
         return short if run.stopping is None else short & ~run.stopping.stopped
 
-    def _law(self, policy: Any, pulls: Array, wins: Array, horizon: Array) -> tuple[Array, Array]:
-        counts, floats = (jnp.int32, jnp.float32) if self.single else (jnp.int64, jnp.float64)
-        policy = jax.tree.map(lambda x: x.astype(floats) if eqx.is_inexact_array(x) else x, policy)
-        seen, horizon = (
-            BernoulliCounts(pulls.astype(counts), wins.astype(floats)),
-            horizon.astype(counts),
-        )
+    def _narrowly(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Call it in 32 bits where those suffice."""
+
+        def narrowed(x: Any) -> Any:
+            is_wide = eqx.is_array(x) and x.dtype.itemsize == 8
+            return x.astype(f"{x.dtype.kind}4") if is_wide and self.single else x
+
+        arguments = jax.tree.map(narrowed, arguments)
         with jax.enable_x64(not self.single):
-            chances, turns = batch_probabilities(policy, seen, horizon)
-        return chances.astype(float), jnp.asarray(turns).astype(int)
+            return function(*arguments)
 
     def advance(self, setting: Setting, run: Run, t: Array) -> Run:
         (horizon, leaps, t, counts, recorded, *_), refreshes = run.state, self.refreshes
         latest, filling = refreshes.count(t), refreshes.count(t + refreshes.delay) + 1
         pulls, wins = lax.dynamic_index_in_dim(recorded, latest % self.size, keepdims=False)
+        seen = BernoulliCounts(pulls.astype(jnp.int64), wins)
         committed, n_arms = run.state.committed, len(self.p)
         if run.stopping and run.stopping.status:
             chances, turns = run.stopping.status.shares, jnp.int64(0)
         elif commits(setting.policy):
             now = Round(t, horizon, Stream(key_for("policy", run.key), leaps))
-            seen = BernoulliCounts(pulls.astype(jnp.int64), wins)
             committed = commitment(setting.policy, seen, now, committed)
             chances, turns = one_hot(committed, n_arms).astype(float), horizon * (committed < 0)
         else:
-            chances, turns = self._law(setting.policy, pulls, wins, horizon)
+            chances, turns = self._narrowly(_law, setting.policy, *seen[:2], horizon)
+            chances, turns = chances.astype(float), jnp.asarray(turns).astype(int)
 
         # The cut is past only once the listed refreshes have run out.
         in_turn, cut = t < turns, refreshes.round(filling) - refreshes.delay
@@ -106,13 +108,29 @@ class Batches(Stepper):
     def _looked(
         self, setting: Setting, stopping: StoppingState, state: _Batched, refresh: Array
     ) -> StoppingState:
-        """After a leap that may have ended at this refresh. The horizon shows every reward."""
+        """After a leap that may have ended at this refresh, and at the final analysis."""
         recorded = lax.dynamic_index_in_dim(state.recorded, refresh % self.size, keepdims=False)
-        is_last, arm = state.t == state.horizon, state.committed
+        stopper, is_last, arm = setting.stopper, state.t == state.horizon, state.committed
+        is_refresh = state.t == self.refreshes.round(refresh)
+        if stopper.skips_last_refresh:
+            is_refresh &= ~is_last
+
+        def look(stopping: StoppingState, each: Any) -> tuple[StoppingState, None]:
+            due, counts, is_final = each
+
+            def checked() -> StoppingState:
+                inputs = stopper, _having_seen(stopping, counts), state.t, is_final
+                if stopping.memory.spread:  # a variance from counts would cancel in float32
+                    return Stopper.check(*inputs)
+                after = self._narrowly(Stopper.check, *inputs)
+                return jax.tree.map(lambda new, old: new.astype(old.dtype), after, stopping)
+
+            return lax.cond(due & ~stopping.stopped, checked, lambda: stopping), None
+
+        due = jnp.stack([is_refresh, is_last & stopper.has_final_analysis])
+        looks = due, jnp.stack([recorded, state.counts]), jnp.array([False, True])
         stopping = stopping._replace(survivors=(arm < 0) | one_hot(arm, len(self.p)))
-        seen = _having_seen(stopping, jnp.where(is_last, state.counts, recorded))
-        is_look = is_last | (state.t == self.refreshes.round(refresh))
-        return lax.cond(is_look, lambda: setting.stopper.check(seen, state.t), lambda: stopping)
+        return lax.scan(look, stopping, looks)[0]
 
     def show(self, setting: Setting, run: Run, stop: Array, saving: Array) -> tuple[Run, Run]:
         state = run.state
@@ -135,6 +153,10 @@ class Batches(Stepper):
         pulls, wins = state.counts - hidden
         seen = BernoulliCounts(jnp.nan_to_num(pulls).astype(jnp.int64), wins)
         return run._replace(state=state._replace(hidden=hidden)), showing(run, seen)
+
+
+def _law(policy: Any, pulls: Array, wins: Array, horizon: Array) -> tuple[Any, Any]:
+    return batch_probabilities(policy, BernoulliCounts(pulls, wins), horizon)
 
 
 def _having_seen(stopping: StoppingState, counts: Array) -> StoppingState:

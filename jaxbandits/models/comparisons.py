@@ -42,15 +42,18 @@ class Comparison(NamedTuple):
         """Each arm's probability of being the best of those marked: [K]."""
         return largest.among(self.family(*self.parameters), among)
 
-    def beats(self, control: Array) -> Array:
-        """Each arm's probability of being above the control: [K]."""
+    def beats(self, control: Array, among: Array) -> Array:
+        """Each marked arm's probability of being above the control, and 0 for the others: [K]."""
+        of_control = [pick(each, control) for each in self.parameters]
 
-        def of_arm(own: tuple[Array, ...]) -> Array:
-            pairs = zip(own, self.parameters, strict=True)
-            pair = self.family(*(jnp.stack([x, pick(each, control)]) for x, each in pairs))
-            return largest.among(pair, jnp.ones(2, bool))[0]
+        def of_arm(*own: Array) -> Array:
+            pair = self.family(*map(jnp.stack, zip(own, of_control, strict=True)))
+            return largest.among(pair, True)[0]
 
-        return lax.map(of_arm, self.parameters)
+        def if_marked(arm: tuple[Array, ...]) -> Array:
+            return lax.cond(arm[0], of_arm, lambda *_: jnp.zeros_like(arm[1]), *arm[1:])
+
+        return lax.map(if_marked, (among, *self.parameters))
 
     def lead(self, control: Array) -> Array:
         """About how many standard deviations each arm is above the control: [K]."""

@@ -20,7 +20,7 @@ from ..stopping.trial import Trial
 from ..stopping.trial_parts import TrialRule
 from .requests import job_for
 from .simulating import require_valid_runs, warn_of_failures
-from .trial_search import SEARCHES, calibrated_trial, names_a_winner
+from .trial_search import calibrated_trial, names_a_winner
 
 
 def calibrate(
@@ -71,12 +71,12 @@ def calibrate(
         return calibrated(job.rule, final.largest, rate)  # type: ignore[arg-type]
 
     def rate_of(trial: Trial) -> np.ndarray:
-        ends = _played(job_for(trial, null_arms, **options), bar).verdict
+        with reporting(progress, job.size * job.horizon) as bar:
+            ends = _played(job_for(trial, null_arms, **options), bar).verdict
         return names_a_winner(trial, ends).mean(axis=-1)
 
     _most_winners(rate, job.runs)
-    with reporting(progress, SEARCHES * job.size * job.horizon) as bar:
-        return calibrated_trial(policy, rate_of, rate, job.runs, job.arms.n_arms, job.shape)
+    return calibrated_trial(policy, rate_of, rate, job.runs, job.arms.n_arms, job.shape)
 
 
 def _played(job: Job, progress: Progress) -> Final:

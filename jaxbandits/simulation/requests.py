@@ -18,8 +18,8 @@ from ..parameters import as_count, batch_shape, check, in_trace, is_traced, wide
 from ..policies.base import Policy
 from ..stopping.base import Rule
 from ..stopping.looks import lengths_by_look
-from ..stopping.trial_parts import TrialRule, as_played
 from ..stopping.trial import Trial
+from ..stopping.trial_parts import TrialRule, as_played
 
 MAX_HORIZON = {"step": 2**31 - 1, "leap": 10**12}
 MAX_RESULT_BYTES = 16 * 2**30
@@ -116,11 +116,11 @@ def _require_looks(rule: Rule, horizon: int, feedback: Feedback | None) -> None:
         return
     looks = horizon if feedback is None else feedback.looks(horizon)
     if wrong := lengths - {looks}:
-        raise ValueError(
-            f"a ByLook has {min(wrong)} values, but there are {looks} looks: one at each refresh "
-            f"before round {horizon:,} that follows a recorded reward, and one at that round"
-            + "; set them with Feedback(every=...)" * (feedback is None)
-        )
+        which = "one after each round; space them out with Feedback(every=...)"
+        if feedback is not None:
+            which = "one at each refresh that follows a recorded reward"
+            which += ", and the final analysis" * feedback.leaves_unread(horizon)
+        raise ValueError(f"a ByLook has {min(wrong)} values, but there are {looks} looks: {which}")
 
 
 def _require_rule(rule: Rule, policy: Policy, arms: Arms) -> None:

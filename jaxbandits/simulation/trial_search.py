@@ -12,7 +12,7 @@ from ..stopping.looks import ByLook, over_looks
 from ..stopping.trial import OUTCOMES, Trial
 
 _LEAST_TAIL = 1e-6  # of 1 - superiority, which the quadrature still resolves
-SEARCHES = 14  # halvings of the range of its logarithm, which leave it within 0.1%
+_MOST_STEPS = 30
 
 
 def names_a_winner(trial: Trial, ends: Any) -> np.ndarray:
@@ -30,31 +30,50 @@ def calibrated_trial(
     n_arms: int,
     shape: tuple[int, ...] = (),
 ) -> Trial:
-    """By bisection. `rate_of` gives each cell's rate, on the same random numbers in every call."""
+    """`rate_of` gives each cell's rate, on the same random numbers in every call."""
     is_by_look = isinstance(trial.superiority, ByLook)
     tails = 1 - over_looks(trial.superiority).astype(float) if is_by_look else np.ones(1)
     if not (tails > 0).any(axis=-1).all():
         raise ValueError("calibrate scales each 1 - superiority, but here all of them are 0")
 
     def with_factor(log_factor: np.ndarray) -> Trial:
-        values = 1 - _rounded(np.exp(log_factor)[..., None] * tails)
+        # Rounded, so that the design as it is printed is the one that was played.
+        values = np.round(1 - np.exp(log_factor)[..., None] * tails, 7)
         superiority = ByLook(values) if is_by_look else values[..., 0]
         return dataclasses.replace(trial, superiority=superiority)
 
     with np.errstate(divide="ignore"):
         widest = np.log(0.999 * _widest_tails(trial, n_arms) / tails).min(axis=-1)
-    low, high = (np.broadcast_to(x, shape) for x in (np.log(_LEAST_TAIL / tails.max(-1)), widest))
-    reached = np.full(shape, np.nan)  # at `low`
-    for _ in range(SEARCHES):
-        is_met = reached > rate - 1 / runs
-        if is_met.all():
+    least, first = (np.log(x / tails.max(axis=-1)) for x in (_LEAST_TAIL, rate / 5))
+    ends = (np.broadcast_to(x, shape) for x in (least, first.clip(least, widest), widest))
+    found, reached, is_bracketed = _search(lambda x: rate_of(with_factor(x)), rate, runs, *ends)
+    _require_reached(reached, ~is_bracketed, rate, runs)
+    return with_factor(found)
+
+
+def _search(
+    rate_at: Callable[[Any], Any], rate: float, runs: int, low: Any, x: Any, high: Any
+) -> tuple[Any, Any, Any]:
+    """The x whose rate is just below `rate`, that rate, and whether a higher one was seen.
+
+    The log of the rate is nearly x plus a constant, so false position needs few steps.
+    """
+    slack = max(1.5 / runs, math.sqrt(rate * (1 - rate) / runs) / 10)
+    below, above = np.full((2, *x.shape), np.nan)  # the rates at low and at high, once known
+    going = np.ones(x.shape, bool)
+    for _ in range(_MOST_STEPS):
+        found = rate_at(x)
+        rises, falls = going & (found <= rate), going & (found > rate)
+        low, below = np.where(rises, x, low), np.where(rises, found, below)
+        high, above = np.where(falls, x, high), np.where(falls, found, above)
+        going = ~(below > rate - slack) & (high - low > 1e-3)
+        if not going.any():
             break
-        found = rate_of(with_factor(middle := (low + high) / 2))
-        rises = (found <= rate) & ~is_met
-        low, reached = np.where(rises, middle, low), np.where(rises, found, reached)
-        high = np.where(found > rate, middle, high)
-    _require_reached(reached, high == widest, rate, runs)
-    return with_factor(low)
+        short, over = (np.log((rate - slack / 2) / np.maximum(y, 0.5 / runs)) for y in (below, above))
+        between = low + (high - low) * np.clip(short / (short - over), 0.1, 0.9)
+        beyond = np.where(np.isnan(above), low + 1.2 * short + 0.01, high + 1.2 * over - 0.01)
+        x = np.where(going, np.where(np.isnan(between), beyond.clip(low, high), between), low)
+    return low, below, ~np.isnan(above)
 
 
 def _widest_tails(trial: Trial, n_arms: int) -> Any:
@@ -62,11 +81,6 @@ def _widest_tails(trial: Trial, n_arms: int) -> Any:
     if trial.inferiority is not None:
         return 1 - over_looks(trial.inferiority).astype(float)
     return 1 / (n_arms if trial.control is None else 2)
-
-
-def _rounded(tails: np.ndarray) -> np.ndarray:
-    """To seven decimals, so that the design as it is printed is the one that was played."""
-    return np.round(tails, 7)
 
 
 def _require_reached(reached: np.ndarray, is_widest: np.ndarray, rate: float, runs: int) -> None:

@@ -22,7 +22,7 @@ def figures(
         "stopped": mean_of(stopped, sampled),
         "correct": mean_of(correct, sampled),
         "rounds_mean": mean_of(stopped_at, sampled),
-        "rounds_p90": _quantile(stopped_at, sampled),
+        "rounds_p90": quantile_of(stopped_at, QUANTILE, sampled),
     }
 
 
@@ -34,7 +34,7 @@ def mean_of(values: np.ndarray, sampled: bool = False) -> Estimate:
     return each.summed(-1, 1 / values.shape[-2])._replace(mean=each.mean.mean(-1))
 
 
-def _quantile(values: np.ndarray, sampled: bool) -> Estimate:
+def quantile_of(values: np.ndarray, q: float, sampled: bool = False) -> Estimate:
     """Its error is half the span of the ranks within a standard error of the share below it."""
     ordered = np.sort(values.reshape(*values.shape[:-2], -1))
     count = ordered.shape[-1]
@@ -43,14 +43,12 @@ def _quantile(values: np.ndarray, sampled: bool) -> Estimate:
         ranks = np.ceil(np.broadcast_to(level, ordered.shape[:-1]) * count).clip(1, count) - 1
         return np.take_along_axis(ordered, ranks.astype(int)[..., None], -1)[..., 0][()]
 
-    middle = at(QUANTILE)
-    down = up = math.sqrt(QUANTILE * (1 - QUANTILE) / count)
+    middle = at(q)
+    down = up = math.sqrt(q * (1 - q) / count)
     if sampled:  # an instance's runs are alike, so the share is no binomial's (Woodruff, 1952)
         edge = middle[..., None, None]
         down, up = (mean_of(below, sampled).stderr for below in (values < edge, values <= edge))
-    return Estimate(
-        middle, (at(QUANTILE + up) - at(QUANTILE - down)) / (2 if count > 1 else np.nan)
-    )
+    return Estimate(middle, (at(q + up) - at(q - down)) / (2 if count > 1 else np.nan))
 
 
 def columns(found: dict[str, Estimate]) -> dict[str, Any]:

@@ -93,7 +93,9 @@ class Trial(Learner):
     """
 
     control: int | None = eqx.field(default=None, static=True)
-    control_share: Parameter = eqx.field(default=None, metadata={"spec": Spec(_SHARE, floats=False)})
+    control_share: Parameter = eqx.field(
+        default=None, metadata={"spec": Spec(_SHARE, floats=False)}
+    )
     superiority: Parameter = parameter(PROBABILITY, default=0.99)
     inferiority: Parameter = parameter(PROBABILITY, default=None)
     equivalence: Parameter = _bound()
@@ -237,7 +239,8 @@ class Trial(Learner):
 
         def challenge(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
             active, control, _ = state
-            beats, is_control = arms.beats(control), one_hot(control, n_arms)
+            is_control = one_hot(control, n_arms)
+            beats = arms.beats(control, active & ~is_control)
             rivals = active & ~is_control & ~(beats < self._inferiority)
             top = jnp.max(beats, where=rivals, initial=0)
             # Probabilities that are all but 1 cannot be ordered, though the arms' leads can.
@@ -291,7 +294,7 @@ class Trial(Learner):
 
 
 def clipped_shares(best: Array, power: Array, among: Array, total: Array, least: Array) -> Array:
-    """`total`, shared in proportion to best^power among the arms marked, with none below `least`."""
+    """`total`, shared among the arms marked in proportion to best^power, with none below least."""
     best = jnp.where(among, jnp.maximum(best, _UNRESOLVED**2), 0)
 
     def share_out(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:

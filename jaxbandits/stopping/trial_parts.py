@@ -65,7 +65,9 @@ class TrialRule(ModelledRule):
 def as_played(policy: Policy, stop: Rule | None) -> tuple[Policy, Rule | None]:
     """The policy and the rule that the engine takes. All but a trial stay as they are."""
     if not isinstance(policy, Trial):
-        if any(isinstance(x, Trial) for x in jax.tree.leaves(policy, lambda x: isinstance(x, Trial))):
+        if any(
+            isinstance(x, Trial) for x in jax.tree.leaves(policy, lambda x: isinstance(x, Trial))
+        ):
             raise TypeError(
                 f"a Trial cannot be played inside {type(policy).__name__}, which would hide its "
                 "stops; give it a model that fits the rewards, such as models.Gaussian(std=None)"
@@ -74,7 +76,9 @@ def as_played(policy: Policy, stop: Rule | None) -> tuple[Policy, Rule | None]:
     if stop is not None:
         raise ValueError("a Trial stops by its own rules, so it takes no other stopping rule")
     if changed := [name for name in overridden(policy, Trial) if name != "look"]:
-        raise TypeError(f"{type(policy).__name__} overrides {changed[0]}, which no simulation calls")
+        raise TypeError(
+            f"{type(policy).__name__} overrides {changed[0]}, which no simulation calls"
+        )
     return Randomisation(policy), TrialRule(policy)
 
 

@@ -90,10 +90,12 @@ def read_policies(entries: Any, names: Names) -> dict[str, Term]:
         raise SettingError(f"policies: expected 1 to {MAX_POLICIES}, not {len(entries)}")
     listed = list(entries.values() if isinstance(entries, Mapping) else entries)
     places = [f"policies[{key!r}]" for key in (entries if labelled else range(len(listed)))]
-    terms = [_read(names, *each, Policy, ("label",)) for each in zip(listed, places, strict=True)]
+    terms = [
+        read_object(names, *each, Policy, ("label",)) for each in zip(listed, places, strict=True)
+    ]
     labels = list(entries) if labelled else _labels(listed)
     for index, (label, place) in enumerate(zip(labels, places, strict=True)):
-        if not (isinstance(label, str) and _is_line(label)):
+        if not (isinstance(label, str) and is_line(label)):
             raise SettingError(f"{place}.label: expected a line of text, not {label!r:.80}")
         if label in labels[:index]:
             raise SettingError(f"{place}: {label} is listed twice; give one another label")
@@ -103,10 +105,10 @@ def read_policies(entries: Any, names: Names) -> dict[str, Term]:
 def read_rule(entry: Any, names: Names) -> Term:
     if isinstance(entry, list | tuple):
         raise SettingError(f"stop: expected one rule, headed [stop], not {entry!r:.80}")
-    return constant(None) if entry is None else _read(names, entry, "stop", Rule)
+    return constant(None) if entry is None else read_object(names, entry, "stop", Rule)
 
 
-def _is_line(text: str) -> bool:
+def is_line(text: str) -> bool:
     return bool(text) and not {"Cc", "Cs", "Zl", "Zp"} & set(map(unicodedata.category, text))
 
 
@@ -132,7 +134,9 @@ def _text(entry: Any) -> str:
     return f"{_name(entry)}({', '.join(given)})" if given else _name(entry)
 
 
-def _read(names: Names, entry: Any, place: str, base: type, others: tuple[str, ...] = ()) -> Term:
+def read_object(
+    names: Names, entry: Any, place: str, base: type, others: tuple[str, ...] = ()
+) -> Term:
     """A policy, a model or a rule, given as a table, a name, a class, an object or text."""
     if isinstance(entry, str) and "(" in entry:
         with at(place):
@@ -175,8 +179,10 @@ def _part(names: Names, value: Any, place: str, base: type) -> Term:
     is_call = isinstance(value, Mapping) and not set(value) & _AXIS_KEYS
     found = None if is_call else listing(value, place)
     if found is None:
-        return _read(names, value, place, base)
-    terms = [_read(names, entry, f"{place}[{n}]", base) for n, entry in enumerate(found.values)]
+        return read_object(names, value, place, base)
+    terms = [
+        read_object(names, entry, f"{place}[{n}]", base) for n, entry in enumerate(found.values)
+    ]
     if inner := [axis for term in terms for axis in term.axes]:
         raise SettingError(f"{inner[0].place}: axes cannot nest; add another [[policies]] table")
     found = found._replace(name="inner_policy") if found.name == "policy" else found

@@ -12,16 +12,15 @@ from ..simulation.requests import MAX_HORIZON
 from .axes import Term, alternatives, constant, counts, listing, plain
 from .calls import arguments, call, cells_of
 from .instances import read_laws
-from .settings import SettingError, Settings
+from .settings import SettingError
 
 
-def read_feedback(settings: Settings, names: Names) -> Term:
-    entry = settings.feedback
+def read_feedback(entry: Any, seed: int, names: Names) -> Term:
     if isinstance(entry, Feedback | None):
         return constant(entry)
     if not isinstance(entry, Mapping):
         raise SettingError(f"feedback: expected one table, headed [feedback], not {entry!r:.80}")
-    read = functools.partial(_argument, settings.seed, names)
+    read = functools.partial(_argument, seed, names)
     return call(Feedback, arguments(Feedback, entry, "feedback", (), read), "feedback")
 
 

@@ -51,7 +51,7 @@ class Plan:
         self.settings, self.folder = settings, folder
         self.horizon, self.horizons = counts(settings.horizon, "horizon", MAX_HORIZON["leap"])
         self.arms, self.data, self.minimize = read_arms(settings, folder, names)
-        self.feedback = read_feedback(settings, names)
+        self.feedback = read_feedback(settings.feedback, settings.seed, names)
         self.rule = read_rule(settings.stop, names)
         self.policies = read_policies(settings.policies, names)
         self.has_trials = any(map(_is_trial, self.policies.values()))

@@ -56,7 +56,8 @@ def departures(plan: Plan, stored: xr.Dataset, labels: Collection[str]) -> list[
                 part, values = parts[block.task.tag], variables_of(block.report)
                 cell, run = np.divmod(block.lanes, part.job.runs)
                 rows = (*np.unravel_index(part.cells[cell], widths.shape), run)
-                same = [_agree(values[x], stored[x].values[rows]) for x in values.keys() - _DERIVED]
+                names = (values.keys() & stored.keys()) - _DERIVED
+                same = [_agree(values[x], stored[x].values[rows]) for x in names]
                 unmatched[block.task.tag] -= set(block.lanes[np.all(same, axis=0)])
     changed = {part.label for number, part in enumerate(parts) if unmatched[number]}
     return [label for label in labels if label in changed]

@@ -4,7 +4,7 @@ import contextlib
 import tomllib
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 import pydantic
 
@@ -12,6 +12,7 @@ from ..files.names import unknown
 from ..parameters import as_count
 
 MAX_FILE_BYTES = 16 * 2**20
+Model = TypeVar("Model", bound=pydantic.BaseModel)
 
 
 class SettingError(ValueError):
@@ -34,14 +35,14 @@ def check_keys(
 ) -> None:
     for key in table:
         if key not in allowed:
-            misplaced = place and key in Settings.model_fields
+            misplaced = place and key in (*Settings.model_fields, "title", "calibrate")
             advice = f"; {key} belongs above the file's first [table]" if misplaced else ""
             raise SettingError(f"{place or 'top level'}: {unknown('key', key, allowed)}{advice}")
     if missing := [key for key in required if key not in table]:
         raise SettingError(f"{place or 'top level'}: {missing[0]} is missing")
 
 
-def _whole(low: int, high: int) -> pydantic.BeforeValidator:
+def whole(low: int, high: int) -> pydantic.BeforeValidator:
     def check(value: Any) -> int:
         with contextlib.suppress(TypeError, ValueError, OverflowError):
             if (count := as_count(value, "", low)) <= high:
@@ -55,11 +56,11 @@ class Settings(pydantic.BaseModel):
     """The keys at the top of a sweep file. Those that may hold axes are read by `terms`."""
 
     horizon: Any
-    runs: Annotated[int, _whole(1, 10**9)] = 1
-    seed: Annotated[int, _whole(0, 2**64 - 1)] = 0
+    runs: Annotated[int, whole(1, 10**9)] = 1
+    seed: Annotated[int, whole(0, 2**64 - 1)] = 0
     method: Literal["step", "leap"] = "step"
-    save_at: list[Annotated[int, _whole(1, 10**12)]] | None = None
-    tile_width: Annotated[int, _whole(1, 2**24)] | None = None
+    save_at: list[Annotated[int, whole(1, 10**12)]] | None = None
+    tile_width: Annotated[int, whole(1, 2**24)] | None = None
     minimize: pydantic.StrictBool = False
     observe: Any = None
     engine: Literal["auto", "xla", "kernel"] = "auto"
@@ -76,18 +77,22 @@ class Settings(pydantic.BaseModel):
 
 def read_settings(source: str | Path | Mapping[str, Any] | None, **overrides: Any) -> Settings:
     """The settings in a TOML file or a mapping, with `overrides` in place of their own."""
-    table = _read_file(Path(source)) if isinstance(source, str | Path) else source or {}
+    table = read_toml(Path(source)) if isinstance(source, str | Path) else source or {}
     if not isinstance(table, Mapping):
         raise TypeError(f"a sweep is described by a TOML file or a mapping, not {source!r:.80}")
-    table = {**table, **overrides}
-    check_keys(table, "", Settings.model_fields)
+    return validated(Settings, {**table, **overrides})
+
+
+def validated(kind: type[Model], table: Mapping[str, Any], place: str = "") -> Model:
+    check_keys(table, place, kind.model_fields)
     try:
-        return Settings(**table)
+        return kind(**table)
     except pydantic.ValidationError as error:
-        raise SettingError("; ".join(map(_describe, error.errors()[:5]))) from None
+        faults = (f"{place}." * bool(place) + _describe(x) for x in error.errors()[:5])
+        raise SettingError("; ".join(faults)) from None
 
 
-def _read_file(path: Path) -> dict[str, Any]:
+def read_toml(path: Path) -> dict[str, Any]:
     if (size := path.stat().st_size) > MAX_FILE_BYTES:
         limit = f"the limit is {MAX_FILE_BYTES // 2**20} MiB"
         raise SettingError(f"the file has {size:,} bytes, and {limit}; use data = for tables")

@@ -71,14 +71,17 @@ class Feedback(eqx.Module):
         return self.longest > 0 or not is_refresh
 
     def looks(self, horizon: int) -> int:
-        """The refreshes before the horizon that can follow a recorded reward, and the last look."""
+        """How many refreshes can follow a recorded reward, and any final analysis."""
         shortest = self.longest
         if self.is_random and not is_traced(self.delay):
             with jax.ensure_compile_time_eval():
                 shortest = min(math.ceil(np.min(self.delay.support.low)), shortest)
-        if self.at is not None:
-            return 1 + sum(shortest < s < horizon for s in self.at)
-        return 1 + max((horizon - 1) // self.every - shortest // self.every, 0)
+        refreshes = (
+            max(horizon // self.every - shortest // self.every, 0)
+            if self.at is None
+            else sum(shortest < s <= horizon for s in self.at)
+        )
+        return refreshes + self.leaves_unread(horizon)
 
     def _longest(self) -> int:
         longest = math.inf if self.is_random else self.delay

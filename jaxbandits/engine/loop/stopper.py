@@ -12,10 +12,10 @@ from ...numerics.shortcuts import in_any_lane
 from ...numerics.streams import Stream, Words
 from ...policies.base import Round, for_formulas
 from ...stopping.base import Rule
-from ...stopping.looks import ByLook, at_look, relative
+from ...stopping.looks import ByLook, at_look, lengths_by_look, relative
 from ...stopping.trial_parts import TrialRule
 
-_LAST_LOOK = 2**31 - 1
+_LAST_LOOK = 2**30  # past the end of any ByLook
 
 
 class StoppingState(NamedTuple):
@@ -60,7 +60,9 @@ class Stopper(eqx.Module):
     enforces: Any  # an array, so that a calibration and a simulation share one program
     has_final_analysis: bool = eqx.field(static=True)
 
-    def begin(self, key: Words, n_arms: int, horizon: Any, rounds: Any = jnp.int32) -> StoppingState:
+    def begin(
+        self, key: Words, n_arms: int, horizon: Any, rounds: Any = jnp.int32
+    ) -> StoppingState:
         """`rounds` is the type that counts them."""
         zero, nothing = jnp.zeros((), rounds), jnp.full((), -jnp.inf, float)
         memory, rule = self.rule.start(n_arms), self.rule
@@ -86,9 +88,15 @@ class Stopper(eqx.Module):
         memory = self._updated(stopping, stopping.memory, stopping.recorded, arm, reward)
         return stopping._replace(memory=memory, recorded=stopping.recorded + 1)
 
+    @property
+    def skips_last_refresh(self) -> bool:
+        """Whether the final analysis replaces a refresh in the last round, or else follows it."""
+        counts_looks = isinstance(self.rule, TrialRule) or lengths_by_look(self.rule)
+        return self.has_final_analysis and not counts_looks
+
     def refresh(self, stopping: StoppingState, t: Array, due: Array) -> StoppingState:
-        """Check at the end of round t if a refresh is `due`, unless the final analysis follows."""
-        if self.has_final_analysis:
+        """Check at the end of round t if a refresh is `due`."""
+        if self.skips_last_refresh:
             due &= in_any_lane(t < stopping.horizon)
         return lax.cond(due, lambda: self.check(stopping, t), lambda: stopping)
 
@@ -109,16 +117,17 @@ class Stopper(eqx.Module):
         due = (t == stopping.horizon) & ~stopping.stopped
 
         def final() -> StoppingState:
-            after = self.check(stopping._replace(memory=stopping.complete), stopping.horizon)
+            after = self.check(stopping._replace(memory=stopping.complete), stopping.horizon, True)
             return jax.tree.map(lambda new, old: jnp.where(due, new, old), after, stopping)
 
         return lax.cond(in_any_lane(due), final, lambda: stopping)
 
-    def check(self, stopping: StoppingState, t: Array) -> StoppingState:
-        """At the end of round t."""
-        rule = at_look(self.rule, jnp.where(t == stopping.horizon, _LAST_LOOK, stopping.looks))
-        now = for_formulas(stopping.round(t))
-        stopping = stopping._replace(looks=stopping.looks + (stopping.memory.pulls.max() > 0))
+    def check(self, stopping: StoppingState, t: Array, is_final: Any = False) -> StoppingState:
+        """At the end of round t. Random delays may skip a first look, but never shift the last."""
+        is_last = is_final if self.has_final_analysis else t == stopping.horizon
+        look = jnp.where(is_last, _LAST_LOOK, jnp.minimum(stopping.looks, _LAST_LOOK))
+        rule, now = at_look(self.rule, look), for_formulas(stopping.round(t))
+        stopping = stopping._replace(looks=look + (stopping.memory.pulls.max() > 0))
         if isinstance(rule, TrialRule):
             status = rule.trial.look(stopping.memory, stopping.status, now.stream)
             return stopping._replace(status=status, stopped_at=jnp.where(status.outcome > 0, t, 0))
@@ -144,8 +153,7 @@ class Stopper(eqx.Module):
         """After t rounds. The arm is -1 if a rank is NaN, and until a recommendation is `due`."""
 
         def recommend() -> Array:
-            look = jnp.where(t == stopping.horizon, _LAST_LOOK, jnp.maximum(stopping.looks - 1, 0))
-            now, rule = stopping.round(t), at_look(self.rule, look)
+            now, rule = stopping.round(t), at_look(self.rule, jnp.maximum(stopping.looks - 1, 0))
             if isinstance(rule, TrialRule):
                 return argmax(rule.ranks_in(stopping.memory, stopping.status), now.stream)
             return argmax(rule.ranks(stopping.memory, for_formulas(now), survivors), now.stream)
