@@ -86,12 +86,13 @@ def test_the_readmes_commands_run_in_order_and_again(tmp_path, monkeypatch):
     """With small jobs, no descent and blank figures, since only the files are at stake."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(Figure, "savefig", lambda *_, **__: None)
-    for file in shutil.copytree(ROOT / "experiments", tmp_path / "experiments").rglob("*.toml"):
+    for file in shutil.copytree(ROOT / "experiments", tmp_path / "experiments").glob("*/*.toml"):
         file.write_text(TEXT)  # each example has a test of its own
     found = dict.fromkeys(["policy", "regret", "stderr", "initial_regret", "initial_stderr"], 1)
     monkeypatch.setattr(tuning, "tune", lambda *_, **__: types.SimpleNamespace(**found))
     monkeypatch.setattr("jaxbandits.plots.gradients.descents", lambda *_: Figure())
     small = {"compare": "--policy RoundRobin --horizon 10 --runs 2", "sweep": "", "tune": ""}
+    small["design"] = "--runs 100"
     commands = re.findall(r"scripts/run ([^`#\n]+)", PAGES[0].read_text(encoding="utf-8"))
     assert {command.split()[0] for command in commands} == set(small)
     for command in commands * 2:

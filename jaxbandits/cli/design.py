@@ -35,7 +35,8 @@ def design(file: Path, out: Path, imports: Sequence[Path], **options: object) ->
     plan = read_design(file, Names(import_classes(imports)), **given)
     (outputs := outputs_in(out, file)).require_free(FILES)
     if plan.rate is not None:
-        null, how = plan.rewards[str(plan.null)], plan.options | {"progress": None}
+        null = plan.rewards[str(plan.null)]
+        how = plan.options | {"runs": plan.calibration_runs, "progress": None}
         found = calibrate(plan.played, null, rate=plan.rate, key=plan.seed, **how)
         plan = plan._replace(trial=dataclasses.replace(plan.trial, superiority=found.superiority))
     results = played(plan.jobs(), None)

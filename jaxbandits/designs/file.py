@@ -60,6 +60,11 @@ class Design(NamedTuple):
     options: dict[str, Any]  # of `simulate`
 
     @property
+    def calibration_runs(self) -> int:
+        """So many that the calibration adds little to the standard error of a scenario."""
+        return 4 * self.options["runs"]
+
+    @property
     def rewards(self) -> dict[str, Arms]:
         arms = list(self.outcomes.values())
         return dict(zip(self.outcomes, minimized(arms) if self.minimize else arms, strict=True))

@@ -77,7 +77,9 @@ def _meanings(design: Design) -> Iterable[str]:
     return [
         "Brackets hold the standard errors of the simulation.",
         f"Type I error is the chance of {event} where {false}. Power is that chance elsewhere.",
-        "A stop for superiority includes one in which all rivals were dropped as inferior.",
+        "An ending is named for why the last arms left, and superiority covers rivals that were "
+        "dropped as inferior. So it does not say whether the trial succeeded: one treatment may "
+        "beat the control, and another then be dropped for futility against that treatment.",
         "Benefit lost is how much better the patients' outcomes would have been in total, on "
         "average, had all of them been given a best arm.",
         f"Bias and root mean square error (RMSE) are those of the recommended arm's mean outcome "

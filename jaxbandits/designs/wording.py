@@ -98,10 +98,12 @@ def _decisions(design: Design) -> Iterator[str]:
 def calibration(design: Design) -> str:
     if design.rate is None:
         return "The thresholds are as they were given, and were not calibrated."
+    error = math.sqrt(design.rate * (1 - design.rate) / design.calibration_runs)
     return (
         f"The threshold for superiority was calibrated to {_threshold(design.trial.superiority)}, "
         f"for a type I error of {100 * design.rate:g}% in the scenario {design.null}. "
-        "The figures come from other simulated trials than the calibration."
+        f"That used {design.calibration_runs:,} simulated trials, so the true rate is within about "
+        f"{200 * error:.2g} points of it. The figures below come from other trials."
     )
 
 
@@ -111,9 +113,9 @@ def overall(design: Design, table: pd.DataFrame) -> Rows:
     headings = {
         "type_1_error": "Type I error",
         "power": "Power",
-        "superiority": "Stopped for superiority",
-        "equivalence": "Stopped for equivalence" * (trial.equivalence is not None),
-        "futility": "Stopped for futility" * (trial.futility is not None),
+        "superiority": "Ended by superiority",
+        "equivalence": "Ended by equivalence" * (trial.equivalence is not None),
+        "futility": "Ended by futility" * (trial.futility is not None),
         "horizon": "Ended without a stop",
         "correct": "Recommended a best arm",
         "size_mean": "Patients, mean",

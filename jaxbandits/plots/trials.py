@@ -25,7 +25,7 @@ _ENDINGS = {
 def endings(table: pd.DataFrame) -> Figure:
     """For each scenario of `characteristics`, why its trials ended."""
     figure, ax = _stacked(table, {x: label for x, label in _ENDINGS.items() if table[x].any()})
-    ax.set(xlabel="Share of trials", xlim=(0, 1), title="How the trials end")
+    ax.set(xlabel="Share of trials", xlim=(0, 1), title="Why the last arms left")
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     return figure
 

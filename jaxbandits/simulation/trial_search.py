@@ -69,7 +69,9 @@ def _search(
         going = ~(below > rate - slack) & (high - low > 1e-3)
         if not going.any():
             break
-        short, over = (np.log((rate - slack / 2) / np.maximum(y, 0.5 / runs)) for y in (below, above))
+        short, over = (
+            np.log((rate - slack / 2) / np.maximum(y, 0.5 / runs)) for y in (below, above)
+        )
         between = low + (high - low) * np.clip(short / (short - over), 0.1, 0.9)
         beyond = np.where(np.isnan(above), low + 1.2 * short + 0.01, high + 1.2 * over - 0.01)
         x = np.where(going, np.where(np.isnan(between), beyond.clip(low, high), between), low)

@@ -1,4 +1,4 @@
-"""What observers, late feedback, stopping and calibration cost, against the runs without them."""
+"""What observers, late feedback, stopping and calibration cost, and how fast trials are."""
 
 import functools
 import statistics
@@ -57,7 +57,30 @@ def stopping() -> None:
     row("A calibration over a simulation", f"{ratio(calibration, simulation):.2f}")
 
 
+def trials() -> None:
+    trial = jb.Trial(superiority=0.98, min_share=0.2, equivalence=(0.05, 0.9))
+    size: Any = {"horizon": 2000, "runs": 10_000, "feedback": jb.Feedback(200, 100)}
+    started = time.perf_counter()
+    jb.calibrate(trial, jb.Bernoulli([0.75] * 3), **size)
+    row("A calibration on 10,000 trials, with compiling, s", f"{time.perf_counter() - started:.1f}")
+    arms, large = jb.Bernoulli([0.75, 0.8, 0.7]), jb.Feedback(200_000, 100_000)
+    for label, options in {
+        "by default": {},
+        "saving only the last round": {"save_at": []},
+        "stepping": {"method": "step"},
+        "with 1,000 times the patients": {"horizon": 2e6, "feedback": large},
+    }.items():
+        (simulation := call(trial, arms, **size | options))()
+        started = time.process_time()
+        simulation()
+        each = 1000 * (time.process_time() - started) / size["runs"]
+        row(f"CPU ms a trial, {label}", f"{each:.3f}")
+
+
 if __name__ == "__main__":
     header("Times", "Ratio")
     observing_and_waiting()
     stopping()
+    print()
+    header("Trials", "Figure")
+    trials()

@@ -21,6 +21,7 @@ TITLES = {
     "engine": "Simulating",
     "arms": "Arms",
     "policies": "Policies",
+    "stopping": "Policies",
     "sweeps": "Sweeps and summaries",
     "analysis": "Sweeps and summaries",
     "gradients": "Gradients",
