@@ -9,7 +9,7 @@ import pandas as pd
 from .columns import Column
 from .numerals import read_numbers
 
-_NUMBER = re.compile(r"[-+−]?(\d+|\d{1,3}([,. ]\d{3})+)?([.,]\d+)?(e[-+]?\d+)?", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+−]?(\d+|\d{1,3}([,. ]\d{3})+)([.,]\d+)?(e[-+]?\d+)?", re.IGNORECASE)
 _NUMBERED = re.compile(r"(\D*)(\d{1,15})(\D*)")  # such as "week 3"
 _YEAR_LAST = re.compile(r"(\d\d?)([./-]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?!\d)")
 _YEAR_FIRST = re.compile(r"\d{4}[./-](0?[1-9]|1[0-2])(?!\d)")

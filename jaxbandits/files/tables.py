@@ -157,8 +157,8 @@ def _check_totals(
             if sums or re.fullmatch(TOTAL, column.name):
                 way = "list the arms, as in --arm 'A,B', or give --no-totals if it is one"
                 raise ValueError(f"column {column.name!r} looks like totals; {way}")
-    elif not (sums := summing(_rows(groups), values)) and 0 < found.sum() < len(found):
-        found[summing(_rows(groups, ~found), values)] = True  # the labelled ones may hide these
+    elif not (sums := _sums(labels, groups, values)) and 0 < found.sum() < len(found):
+        found[_sums(labels, groups, values, ~found)] = True  # the labelled ones may hide these
     else:
         found[sums] = True
     if rows := np.flatnonzero(found).tolist():
@@ -168,6 +168,20 @@ def _check_totals(
             f"{lines}{', ...' * (len(rows) > 200)} ({names}): these rows look like totals; give "
             f"--no-totals if they are real, or else {drop_advice([*labels[::-1], *table], found)}"
         )
+
+
+def _sums(
+    labels: list[Column], groups: list[Column], values: np.ndarray, kept: Any = slice(None)
+) -> list[int]:
+    """A log's small counts often add up by chance, but a total does so within batches too."""
+    rows = summing(_rows(groups, kept), values)
+    if not rows or len(labels) == len(groups):
+        return rows
+    batches, arms = labels[0].codes, labels[1].codes
+    some = np.isin(batches, pd.unique(batches[rows])[:20])
+    within = set(arms[summing(_rows(labels, np.arange(len(arms))[kept][some[kept]]), values)])
+    spans = pd.Series(batches[rows]).groupby(arms[rows]).nunique()
+    return [row for row in rows if arms[row] in within or spans[arms[row]] == 1]
 
 
 def _check_filled(table: list[Column], labels: list[Column]) -> None:

@@ -57,7 +57,7 @@ def after_log(policy: Any, log: Log, horizon: int | None, key: Words, is_named: 
         notes.append("The log is too long to be checked against the stated policy.")
     return After(
         state=None if is_long else following.narrowed(state, like),
-        shares=found,
+        shares=found / found.sum(),
         horizon=horizon if reads else None,
         is_checked=planning is not None,
         departure=departure,

@@ -22,7 +22,7 @@ def analyzed(wins, trials, **options):
 
 
 def as_log(wins, trials):
-    return read_log(table(wins, trials), None, no_totals=True, **COUNTS)
+    return read_log(table(wins, trials), None, **COUNTS)
 
 
 def thompson(rates, sizes, logs, seed=0):

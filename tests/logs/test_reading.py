@@ -10,7 +10,7 @@ from jaxbandits import models
 from jaxbandits.cli import main
 from jaxbandits.files import columns
 from jaxbandits.files.logs import read_log
-from tests.logs.made_up import COUNTS, analyzed, table
+from tests.logs.made_up import COUNTS, analyzed, as_log, table
 
 
 def batches(labels, arms="A"):
@@ -24,6 +24,7 @@ def batches(labels, arms="A"):
         [-1, 2, 10],
         ["2", "10", "10.5"],
         ["1700000000000000001", "1700000000000000002"],
+        ["E2", "E10"],
         ["week 2", "Week 9", "week 10"],
         ["2023-12-31", "2024-01-01 09:30", "2024-1-2"],
         ["2024-03-01T01:00+02:00", "2024-02-29T23:30Z"],
@@ -91,6 +92,12 @@ def test_bad_input_is_named(rewards, options, message):
 def test_successes_above_trials():
     with pytest.raises(ValueError, match="line 3, column 'wins': expected at most the 10 trials"):
         analyzed([5, 11], 10)
+
+
+def test_totals_add_up_in_each_batch():
+    with pytest.raises(ValueError, match=r"line 4, line 7 \('C'\): these rows look like totals"):
+        analyzed([[1, 2, 3], [4, 1, 5]], [[10, 20, 30], [15, 5, 20]])
+    assert as_log([[1, 2, 5], [4, 1, 3]], [[10, 20, 25], [15, 5, 25]]).size == 100
 
 
 def test_every_layout_gives_one_report(tmp_path, monkeypatch):
