@@ -13,6 +13,7 @@ from .intervals import Evidence, evidence_over_time
 from .report import quoted
 
 MAX_SHOWN = 1000  # batches in the history
+_PROPER = models.Bernoulli, models.Bounded  # whose priors are laws
 
 
 def tables(
@@ -66,6 +67,12 @@ def probability_best(model: models.Model, log: Log, key: Words) -> tuple[Any, li
     """With any note on them."""
     if not shares.has_posterior(model):
         return np.nan, [f"{type(model).__name__} has no posterior, and so no chance of being best."]
-    chances, are_drawn = shares.probability_best(model, following.summary_of(model, log), key)
+    found, are_drawn = shares.probability_best(model, following.summary_of(model, log), key)
     note = f"The chances of being best are shares of {shares.DRAWS:,} draws from the posteriors."
-    return np.asarray(chances), [note] * are_drawn
+    chances, seen = np.array(found), np.bincount(log.arm, minlength=len(log.arms)) > 0
+    if isinstance(model, _PROPER) or seen.all() or not seen.any() or chances[seen].any():
+        return chances, [note] * are_drawn
+    # Under an improper prior an arm with no data is played first, but that is no belief.
+    others = log._replace(arms=[*np.flatnonzero(seen)], arm=(seen.cumsum() - 1)[log.arm])
+    chances[~seen], chances[seen] = np.nan, probability_best(model, others, key)[0]
+    return chances, ["The chances of being best are among the arms that have data."]

@@ -61,7 +61,7 @@ def replay_job(policy: Policy, log: Log, horizon: int, replays: int | None, key:
     can_leap = (bool(replays) or leaps <= MAX_LEAPS) and log.are_coins and sizes.max() > 1
 
     def job(method: str) -> Job:
-        is_even = (sizes[:-1] == sizes[0]).all() and sizes[-1] <= sizes[0] and horizon == log.size
+        is_even = (sizes[:-1] == sizes[0]).all() and sizes[-1] <= sizes[0]
         return job_for(
             policy,
             _pooled(log),

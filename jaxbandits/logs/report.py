@@ -193,13 +193,13 @@ def _explanations(report: Analysis) -> Iterator[str]:
         yield (
             f"Do the arms differ at all? {size}: in that share of {setting.replays:,} replays of "
             f"this design on equal arms, they came out at least this far apart. If this was the "
-            f"planned end, and your only test, then at the {100 * report.delta:g}% level {finding}. "
-            "If you are still going, or stopped because of what you saw, ignore the p-value."
+            f"planned end, and your only test, then at the {report.delta * 100:g}% level {finding}."
+            " If you are still going, or stopped because of what you saw, ignore the p-value."
         )
     elif not setting.is_named:
         yield (
             "Is this the planned end? Then name the policy that shared out the trials, such as "
-            "RoundRobin for an even split, to get a p-value, which needs less data than a winner."
+            "RoundRobin for an even split. That gives a p-value, which needs less data."
         )
     if setting.rule and report.stopped_at is None:
         yield f"{setting.rule} has not stopped."

@@ -37,7 +37,7 @@ def _integrate(family: Laws, leader: Array, parameters: tuple[Array, ...]) -> Ar
     )
     depth = jnp.where(leads, -jnp.inf, laws.log_height(peak - centre) + first.log_height(peak))
     rivals = depth >= depth.max() - 2 * _FOLDS
-    pace = 0.7 / (1 + jnp.log(rivals.sum() + 1.0))
+    pace = 0.7 / (1 + jnp.log1p(rivals.sum().astype(centre.dtype)))
     last = jnp.max(jnp.where(rivals, jnp.maximum(peak, fixed), -jnp.inf))
 
     def advance(state: tuple[Array, ...]) -> tuple[Array, ...]:
@@ -49,13 +49,13 @@ def _integrate(family: Laws, leader: Array, parameters: tuple[Array, ...]) -> Ar
         )
         step = jnp.maximum(step, jnp.abs(x) * 2.0**-20)
         places = x + step * jnp.asarray(_NODES, x.dtype)
-        logs = laws.log_height(places[:, None] - centre)  # [3, K]
-        heights = step / width * jnp.exp(logs)
+        logs = jax.vmap(laws.log_height)(places[:, None] - centre[None])  # [3, K]
+        heights = step / width[None] * jnp.exp(logs)
         partial, weights = (jnp.asarray(each, x.dtype)[..., None] for each in (_PARTIAL, _WEIGHTS))
-        below = jnp.log(jnp.maximum(mass + jnp.sum(partial * heights, axis=1), 1e-12))
-        lead = _in_left_tail(first, places, jnp.sum(jnp.where(leads, below, 0), axis=1))
-        others = (jnp.sum(jnp.where(rivals, below, 0), axis=1) + lead)[:, None] - below
-        terms = jnp.where(rivals, jnp.log(step / width) + logs + others, -jnp.inf)
+        below = jnp.log(jnp.maximum(mass[None] + jnp.sum(partial * heights[None], axis=1), 1e-12))
+        lead = _in_left_tail(first, places, jnp.sum(jnp.where(leads[None], below, 0), axis=1))
+        others = (jnp.sum(jnp.where(rivals[None], below, 0), axis=1) + lead)[:, None] - below
+        terms = jnp.where(rivals[None], jnp.log(step / width[None]) + logs + others, -jnp.inf)
         latest = lax.stop_gradient(terms.max())
         highest = jnp.maximum(top, latest)
         best = best * jnp.exp(top - highest) + jnp.sum(weights * jnp.exp(terms - highest), axis=0)

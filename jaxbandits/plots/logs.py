@@ -28,7 +28,7 @@ def log_history(report: Any) -> Figure:
         for name in ("batch", "mean", "low", "high", "share")
     }
     x = np.arange(len(figures["batch"]))
-    beyond = x[-1] + max(1, len(x) / 5)
+    beyond = x[-1] + max(1, len(x) / 4)
     for place, arm in enumerate(shown):
         mean, low, high, share = (
             figures[name][:, arm] for name in ("mean", "low", "high", "share")
@@ -44,11 +44,15 @@ def log_history(report: Any) -> Figure:
         shares.plot(x, share, marker=mark_of(style) if len(x) < 20 else "", **style)
         shares.plot(beyond, arms.next_share.iloc[arm], **point)
     labels = figures["batch"][:, 0]
-    _label_batches(intervals, labels, (x[-1] + beyond) / 2 + 0.5 / len(shown), "now")
+    _label_batches(intervals, labels, x[-1] + (beyond - x[-1]) * (1 + 1 / len(shown)) / 2, "now")
     _label_batches(shares, labels, beyond, "next")
     intervals.set_ylabel(f"Mean, with its {100 * (1 - report.delta):g}% range")
-    _frame(intervals, arms.iloc[shown], figures["low"][:, shown].min())
-    shares.set(ylabel="Share of the batch", ylim=(0, None))
+    _frame(intervals, arms.iloc[shown])
+    top = max(figures["share"][:, shown].max(), arms.next_share.iloc[shown].max())
+    shares.set(ylabel="Share of the batch", ylim=(-0.03 * top, 1.08 * top or 1))
+    if len(x) == 1:  # which has no curves
+        intervals.set_xlim(0.5 / len(shown), 1 + 0.5 / len(shown))
+        shares.set_xlim(-0.5, 1.5)
     for ax in (intervals, shares) if report.setting.are_rates else (shares,):
         ax.yaxis.set_major_formatter(PercentFormatter(1))
     some = f"The control and the {len(shown) - 1} best means of {len(arms):,} arms"
@@ -56,11 +60,12 @@ def log_history(report: Any) -> Figure:
     return figure
 
 
-def _frame(ax: Axes, arms: Any, least: float) -> None:
+def _frame(ax: Axes, arms: Any) -> None:
     """Around the last intervals, which the first would dwarf."""
     ends = arms[arms.n > 0][["low", "high"]].to_numpy()
     if (ends := ends[np.isfinite(ends)]).size and (room := np.ptp(ends) / 2):
-        ax.set_ylim(max(ends.min() - room, least), min(ends.max() + room, ax.get_ylim()[1]))
+        bottom, top = ax.get_ylim()
+        ax.set_ylim(max(ends.min() - room, bottom), min(ends.max() + room, top))
 
 
 def _label_batches(ax: Axes, labels: np.ndarray, place: float, last: str) -> None:

@@ -140,6 +140,11 @@ def test_gaussian_rewards_at_an_offset():
     )
     assert report.arms.difference_low[1] == pytest.approx(gap - spread * math.sqrt(2 * threshold))
     assert report.winner == 1 and report.arms.difference_low[1] > 0
+    log = rewards_of([samples[0], []])
+    report = jb.analyze(log, arm="arm", reward="x", model=models.Gaussian(std), arms=[0, 1])
+    np.testing.assert_array_equal(
+        report.arms[["probability_best", "next_share"]], [[1, 0], [np.nan, 1]]
+    )
 
 
 @pytest.mark.slow
