@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -36,7 +37,7 @@ def design(file: Path, out: Path, imports: Sequence[Path], **options: object) ->
     (outputs := outputs_in(out, file)).require_free(FILES)
     if plan.rate is not None:
         null = plan.rewards[str(plan.null)]
-        how = plan.options | {"runs": plan.calibration_runs, "progress": None}
+        how: Any = plan.options | {"runs": plan.calibration_runs, "progress": None}
         found = calibrate(plan.played, null, rate=plan.rate, key=plan.seed, **how)
         plan = plan._replace(trial=dataclasses.replace(plan.trial, superiority=found.superiority))
     results = played(plan.jobs(), None)

@@ -19,7 +19,7 @@ from ..policies.base import Policy
 from ..stopping.base import Rule
 from ..stopping.looks import lengths_by_look
 from ..stopping.trial import Trial
-from ..stopping.trial_parts import TrialRule, as_played
+from ..stopping.trial_parts import Randomisation, TrialRule, as_played
 
 MAX_HORIZON = {"step": 2**31 - 1, "leap": 10**12}
 MAX_RESULT_BYTES = 16 * 2**30
@@ -90,7 +90,7 @@ def require_pair(policy: Policy, arms: Arms) -> None:
     if not isinstance(policy, Policy):
         raise TypeError(f"policy must be a policy such as UCB(), not {policy!r}")
     require_arms(arms)
-    if lengths_by_look(as_played(policy, None)[0]) and not isinstance(policy, Trial):
+    if lengths_by_look(policy) and not isinstance(policy, Trial | Randomisation):
         name = type(policy).__name__
         raise TypeError(f"{name} takes no ByLook, which is for a stopping rule or a Trial")
     batch_shape((policy, arms))

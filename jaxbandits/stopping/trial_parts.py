@@ -3,9 +3,6 @@
 So a trial has the looks of any other rule, with the final analysis among them.
 """
 
-from collections.abc import Iterator
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -14,7 +11,7 @@ from ..choices import Weighted
 from ..models.base import Model, Summary
 from ..models.priors import record_for_posterior
 from ..numerics.streams import Stream
-from ..parameters import Constraint, overridden
+from ..parameters import overridden
 from ..policies.base import Learner, Policy, Round
 from .base import Rule
 from .rules import AtHorizon, ModelledRule
@@ -40,15 +37,11 @@ class TrialRule(ModelledRule):
     trial: Trial
 
     @property
-    def model(self) -> Model:  # type: ignore[override]
+    def model(self) -> Model:  # type: ignore[misc,override]
         return self.trial.model
 
     def update(self, memory: Summary, arm: Array, reward: Array, stream: Stream) -> Summary:
         return record_for_posterior(self.model, memory, arm, reward, stream)
-
-    def _requirements(self, support: Any) -> Iterator[Constraint]:
-        for need in self.trial.assumptions.requirements(support):
-            yield need._replace(message=f"Trial: {need.message}")
 
     def ranks_in(self, memory: Summary, status: Status) -> Array:
         """The control at the end, if there is one, or else the active arm most probably best."""
@@ -79,7 +72,7 @@ def as_played(policy: Policy, stop: Rule | None) -> tuple[Policy, Rule | None]:
         raise TypeError(
             f"{type(policy).__name__} overrides {changed[0]}, which no simulation calls"
         )
-    return Randomisation(policy), TrialRule(policy)
+    return Randomisation(policy), TrialRule(trial=policy)  # type: ignore[call-arg]
 
 
 def rule_beside(policy: Policy, stop: Rule | None, has_trials: bool) -> Rule | None:

@@ -18,7 +18,7 @@ def is_special(name: str, value: Any) -> bool:
     if isinstance(value, list):
         return any(is_special(name, each) for each in value)
     if isinstance(value, str):
-        return (name, value.lower()) in WORDS
+        return any(name == known for known, _ in WORDS)
     return isinstance(value, ByLook) or (isinstance(value, Mapping) and "by_look" in value)
 
 
@@ -27,6 +27,9 @@ def read_threshold(name: str, value: Any, place: str) -> Term:
     if not is_special(name, value):
         return numeric(value, place, name=name)
     if isinstance(value, str):
+        if (name, value.lower()) not in WORDS:
+            words = " or ".join(f'"{word}"' for known, word in WORDS if known == name)
+            raise SettingError(f"{place}: expected a number or {words}, not {value!r:.80}")
         return constant(WORDS[name, value.lower()])
     if isinstance(value, ByLook):
         return constant(value)

@@ -9,6 +9,8 @@ from jaxbandits.numerics.paired_gammas import as_first_released
 from tests.release import record
 
 PROMISES = json.loads(record.FILE.read_text())
+# None steps every design but a Trial, which is newer than the promise.
+SAME_DEFAULTS = {"method KEYWORD_ONLY 'step'": "method KEYWORD_ONLY None"}
 
 
 def test_every_call_that_was_valid_still_is():
@@ -16,7 +18,7 @@ def test_every_call_that_was_valid_still_is():
     for name, before in PROMISES["signatures"].items():
         positional = [entry for entry in before if "POSITIONAL" in entry]
         assert now[name][: len(positional)] == positional, name
-        assert set(before) <= set(now[name]), name
+        assert {SAME_DEFAULTS.get(entry, entry) for entry in before} <= set(now[name]), name
         assert not [new for new in now[name] if new not in before and new.endswith(" required")]
 
 

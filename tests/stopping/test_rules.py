@@ -310,7 +310,7 @@ def test_a_modelled_rule_refuses_an_override_that_it_would_not_use():
     "options, message",
     [
         ({"stop": ZTest}, "stop must be a rule"),
-        ({"stop": ZTest(), "method": "leap"}, "cannot be used with a stopping rule"),
+        ({"stop": ZTest(), "method": "leap"}, "only with feedback"),
         ({"stop": GLR(model=models.Exponential())}, "the rule GLR: models.Exponential needs"),
         ({"stop": Each()}, r"one number, not shape \(3,\)"),
     ],

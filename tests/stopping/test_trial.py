@@ -114,7 +114,7 @@ def test_a_trial_of_unknown_variance_is_the_same_at_any_offset_and_scale():
         trial, feedback = jb.Trial(0, futility=bound, model=model), jb.Feedback(4, 2)
         return jb.simulate(trial, arms, horizon=103, runs=300, feedback=feedback)
 
-    near, far = played(0, 1), played(-500, 8)
+    near, far = played(0, 1), played(-1e9, 8)
     assert set(near.outcome) == {"superiority", "futility", "horizon"}
     assert np.mean(near.stopped_at == far.stopped_at) > 0.97
     assert near.pulls.min() >= 3
