@@ -30,6 +30,7 @@ from .gradients.fluid import fluid_regret as fluid_regret
 from .gradients.sensitivities import sensitivity as sensitivity
 from .gradients.surrogate import expected_regret as expected_regret
 from .gradients.tuning import tune as tune
+from .logs.analyzing import analyze as analyze
 from .numerics.estimates import Estimate as Estimate
 from .numerics.selection import argmax as argmax
 from .numerics.streams import Stream as Stream
@@ -42,6 +43,7 @@ from .policies.base import Policy as Policy
 from .policies.base import Round as Round
 from .policies.bayes_ucb import BayesUCB as BayesUCB
 from .policies.elimination import SuccessiveElimination as SuccessiveElimination
+from .policies.exploration import ExplorationSampling as ExplorationSampling
 from .policies.explore_first import ExploreThenCommit as ExploreThenCommit
 from .policies.explore_first import RoundRobin as RoundRobin
 from .policies.fixed_budget import SequentialHalving as SequentialHalving

@@ -92,7 +92,7 @@ def test_the_readmes_commands_run_in_order_and_again(tmp_path, monkeypatch):
     monkeypatch.setattr(tuning, "tune", lambda *_, **__: types.SimpleNamespace(**found))
     monkeypatch.setattr("jaxbandits.plots.gradients.descents", lambda *_: Figure())
     small = {"compare": "--policy RoundRobin --horizon 10 --runs 2", "sweep": "", "tune": ""}
-    small["design"] = "--runs 100"
+    small |= {"design": "--runs 100", "analyze": ""}
     commands = re.findall(r"scripts/run ([^`#\n]+)", PAGES[0].read_text(encoding="utf-8"))
     assert {command.split()[0] for command in commands} == set(small)
     for command in commands * 2:

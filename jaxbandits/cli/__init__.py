@@ -15,6 +15,7 @@ from .startup import compilation_cache, rare_garbage_collection
 
 _MODULES = {
     "compare": "compare",
+    "analyze": "analyze",
     "design": "design",
     "sweep": "sweep",
     "table": "results",

@@ -126,6 +126,12 @@ def _flag(name: str) -> str:
     return f"--{name.replace('_', '-')}"
 
 
+def table_options(but: str) -> Callable[[Command], Command]:
+    """Add the options of the table reader, all but one."""
+    options = [click.option(_flag(x), **own) for x, own in _TABLE_OPTIONS.items() if x != but]
+    return lambda command: functools.reduce(lambda x, option: option(x), options[::-1], command)
+
+
 def arms_options(command: Command) -> Command:
     """Add the options that state the arms. The command gets them as `bandits`."""
 

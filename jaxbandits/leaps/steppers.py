@@ -54,7 +54,8 @@ def leaping(
     if refreshes.listed is None:
         within, batches = int(refreshes.delay // refreshes.every), horizon // feedback.every
     else:
-        within = batches = len(refreshes.listed)
+        batches = len(refreshes.listed)
+        within = batches if refreshes.delay else 0
     if batches > _MAX_BATCHES or within * np.shape(means)[-1] > MAX_PENDING // 2:
         raise ValueError(
             f'method="leap" would take {batches:,} batches and hold {within:,} at once; the limits '

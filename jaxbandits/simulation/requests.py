@@ -67,6 +67,7 @@ def job_for(
         if method == "leap":
             require_leaping_rule(stop, policy, feedback)
     rounds = default_rounds(horizon) if save_at is None else _listed_rounds(save_at, horizon)
+    observer = observer.fitted(policy, arms, stop)
     how = method, leaping, engine, feedback, stop
     job = Job(policy, arms, horizon, runs, key, rounds, observer, instances, *how)
     if job.is_widened:

@@ -66,8 +66,8 @@ def simulate(
             `Trial` leaps where it can.
         progress: True draws a bar. A function is called with each number of rounds played.
         observe: What else to save, in `result.observed`. List any of "pulls", "total", "mean",
-            "variance", "probabilities", "weighted_mean" and "weighted_stderr", or map names to
-            functions of a run, which has those attributes, `t` and the policy's `state`.
+            "variance", "low", "high", "probabilities", "weighted_mean" and "weighted_stderr", or
+            map names to functions of a run, which has those, `t` and the policy's `state`.
         engine: "kernel" is machine code from the package's own compiler, and "xla" plays anything
             on any device. "auto" takes the kernel wherever the program fits.
         feedback: Batches and delays; see `Feedback`. By default each reward is learnt at once.

@@ -20,7 +20,7 @@ from ..arms.precision import as_float64
 from ..arms.spread import spreads
 from ..files.groups import InstanceGroup
 from ..files.names import Names
-from ..files.tables import read_instances
+from ..files.tables import read_instances, read_table
 from ..numerics import programs
 from ..numerics.streams import Stream, Words, key_words, threefry, word
 from ..parameters import NON_NEGATIVE, Constraint, as_count
@@ -41,7 +41,7 @@ from .axes import (
 from .calls import arguments, call, cells_of, declared
 from .settings import SettingError, Settings, at, check_keys
 
-_DATA_KEYS = tuple(inspect.signature(read_instances).parameters)[1:]
+_DATA_KEYS = tuple(key for key in inspect.signature(read_table).parameters if key != "batch")[1:]
 _SWITCHES = ("wide", "no_totals", "exact_names", "minimize")
 _NARROWEST = 1e-4  # of a prior's spread over its values, at which float32 keeps three digits of it
 _PRIOR_INSTANCE = np.uint32(2**32 - 1)  # no instance has this number, so no reward shares its key

@@ -15,6 +15,7 @@ PARTS = (
     "sweeps",
     "gradients",
     "command",
+    "analysis",
     "release",
 )
 _DESCRIBE = (

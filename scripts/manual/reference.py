@@ -24,6 +24,7 @@ TITLES = {
     "stopping": "Policies",
     "sweeps": "Sweeps and summaries",
     "analysis": "Sweeps and summaries",
+    "logs": "Analysing a log",
     "gradients": "Gradients",
     "theory": "Divergences and limits",
 }

@@ -56,6 +56,7 @@ POLICIES = [
     jb.SoftElim(0.5),
     jb.TrackAndStop(),
     jb.TopTwo(beta=0.4),
+    jb.ExplorationSampling(),
     jb.SuccessiveRejects(),
     jb.SequentialHalving(),
     jb.Rescaled(jb.KLUCB(batch=0.1), -1, 3),  # its sums are exact, in blocks or not

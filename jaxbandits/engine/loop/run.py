@@ -20,6 +20,7 @@ from ...numerics.tally import Counts, Sum, Tally
 from ...numerics.weighting import Weighting
 from ...parameters import parameter
 from ...policies.wrapper import steps_as_learner
+from .intervals import interval
 from .stopper import StoppingState, Verdict
 
 
@@ -145,6 +146,8 @@ class View:
         "total",
         "mean",
         "variance",
+        "low",
+        "high",
         "probabilities",
         "weighted_mean",
         "weighted_stderr",
@@ -180,6 +183,15 @@ class View:
     def variance(self) -> Array:
         """Divided by the pulls."""
         return jnp.where(self.pulls > 0, self._tally("total", "variance").variance, jnp.nan)
+
+    @property
+    def low(self) -> Array:
+        """With `high`, a 95% interval for each arm's mean that holds at all times at once."""
+        return interval(self._setting, self.pulls, self.mean)[0]
+
+    @property
+    def high(self) -> Array:
+        return interval(self._setting, self.pulls, self.mean)[1]
 
     @property
     def state(self) -> Any:
