@@ -15,13 +15,16 @@ from jax.scipy.special import ndtr
 from jaxtyping import Array, Float
 
 from ..arms.base import Arms
+from ..arms.gaps import exact_gaps
 from ..arms.precision import precise
+from ..engine.execution.progress import reporting
 from ..numerics import programs
 from ..numerics.derivatives import one_unless_differentiated
 from ..numerics.selection import chance_of_largest
 from ..parameters import (
     batch_shape,
     by_path,
+    in_trace,
     is_traced,
     is_valid,
     map_cells,
@@ -30,14 +33,16 @@ from ..parameters import (
     with_values,
 )
 from ..policies.base import Policy
-from ..policies.counts import BernoulliCounts
 from ..simulation.requests import as_horizon, require_pair
 from .coordinates import moved, own_unit, pace
-from .probabilities import passes_in_turn, probabilities, relative_cost
+from .probabilities import passes_in_turn, relative_cost
+from .recursion import n_states, push_forward, push_forward_on_host
 from .scored import scored_paths
 from .smoothing import WIDTH, as_width
 
 MAX_WORK = 10**8  # rounds × states × arms, over the whole grid
+MAX_HOST_WORK = 10**11  # the same, where nothing is traced
+MAX_HOST_ENTRIES = 2**24  # states × counts, of one cell
 MAX_ARMS = 16
 _SMOOTHING_NODES = 32
 _FIRST_ORDER_ONLY = (
@@ -56,7 +61,8 @@ def exact_regret(
     """The expected regret, with no sampling, for a few Bernoulli arms and a short horizon.
 
     It pushes the law of each arm's wins and losses forward, round by round. That reaches horizon
-    130 on two arms, 38 on three and 21 on four (65, 23 and 14 for `Thompson`), and less on a grid.
+    321 on two arms, 50 on three and 24 on four. Under `jit`, `vmap` or `grad` it reaches 130, 38
+    and 21 (65, 23 and 14 for `Thompson`). A large grid reaches less.
     `RoundRobin` on any arms and `ExploreThenCommit` on two Gaussians have closed forms.
 
     `jax.grad` is exact by the arms' parameters and by a randomised policy's. Regret is a step
@@ -76,18 +82,24 @@ def exact_regret(
     """
     require_pair(policy, arms)
     rounds = as_horizon(horizon)
+    method, width = _method(policy, arms, rounds), as_width(smoothing)
     policy = policy.prepare(arms.n_arms, rounds)
-    regret = _exact(policy, arms, rounds, _method(policy, arms, rounds), as_width(smoothing))
+    if method is None:
+        with reporting(None, rounds * math.prod(batch_shape((policy, arms)))) as done:
+            pulls = push_forward_on_host(policy, arms, rounds, done)
+        regret = jnp.asarray(np.sum(pulls * exact_gaps(arms), axis=-1), float)
+    else:
+        regret = _exact(policy, arms, rounds, method, width)
     if not is_traced(regret) and np.isnan(regret).any():
         raise ValueError(
-            f"exact_regret finds no probabilities for {policy!r}: an index is NaN, or Thompson is "
-            "shown rewards other than 0 and 1; use expected_regret"
+            f"exact_regret finds no probabilities for {policy!r}: an index is NaN, or a Beta posterior "
+            "is shown rewards other than 0 and 1; use expected_regret"
         )
     return regret
 
 
-def _method(policy: Policy, arms: Arms, horizon: int) -> Pulls:
-    """How to find the expected pulls, or the reason why nothing can."""
+def _method(policy: Policy, arms: Arms, horizon: int) -> Pulls | None:
+    """How to trace the expected pulls, None if only the host reaches them, or why nothing can."""
     n_arms, cells = arms.n_arms, math.prod(batch_shape((policy, arms)))
     first = eqx.combine(*split_cells(policy, batch_shape(policy), 0))
     passes = eqx.filter_eval_shape(lambda: passes_in_turn(first, n_arms, jnp.int32(horizon)))
@@ -106,21 +118,32 @@ def _method(policy: Policy, arms: Arms, horizon: int) -> Pulls:
         if commits:
             passes = rounds // n_arms + 1
             return weight * passes * max(passes, n_arms**2) > MAX_WORK
-        return weight * rounds * math.comb(rounds + 2 * n_arms - 2, rounds - 1) > MAX_WORK
+        return weight * rounds * n_states(n_arms, rounds) > MAX_WORK
+
+    def too_long_for_host(rounds: int) -> bool:
+        states = n_states(n_arms, rounds)
+        work = weight * rounds * max(states, 2**14)  # a round has its fixed cost
+        return work > MAX_HOST_WORK or states * (2 * n_arms - 1) > MAX_HOST_ENTRIES
 
     if n_arms > MAX_ARMS:
         raise ValueError(
             f"exact_regret takes at most {MAX_ARMS} arms, not {n_arms:,}; "
             "use expected_regret or fluid_regret"
         )
-    longest = next(rounds for rounds in itertools.count() if too_long(rounds + 1))
-    if horizon > longest:
-        raise ValueError(
-            f"exact_regret reaches horizon {longest:,} for this policy on {n_arms:,} arms"
-            + (f" in {cells:,} cells" if cells > 1 else "")
-            + f", not {horizon:,}; use expected_regret or fluid_regret"
-        )
-    return _explore_then_commit if commits else _push_forward
+    traceable = next(rounds for rounds in itertools.count() if too_long(rounds + 1))
+    if horizon <= traceable:
+        return _explore_then_commit if commits else push_forward
+    on_host = 0 if commits else next(x for x in itertools.count() if too_long_for_host(x + 1))
+    traced = in_trace((policy, arms))
+    if horizon <= on_host and not traced:
+        return None
+    raise ValueError(
+        f"exact_regret reaches horizon {traceable if traced else max(traceable, on_host):,} for "
+        f"this policy on {n_arms:,} arms"
+        + (f" in {cells:,} cells" if cells > 1 else "")
+        + (f" under jit, vmap or grad, and {on_host:,} outside" * (traced and on_host > traceable))
+        + f", not {horizon:,}; use expected_regret or fluid_regret"
+    )
 
 
 @programs.jit
@@ -220,41 +243,3 @@ def _most_wins(p: Array, passes: Array, most: int) -> Array:
     nodes, weights = map(jnp.asarray, np.polynomial.legendre.leggauss(len(p) // 2 + 1))
     below = jnp.cumsum(law, axis=1)[..., None] - law[..., None] * (1 - nodes[None, None]) / 2
     return chance_of_largest(law[..., None] * weights[None, None] / 2, below).sum(axis=(1, 2))
-
-
-def _push_forward(policy: Any, arms: Any, horizon: int) -> Array:
-    """Carry the law of the wins and losses through the rounds. The last count is implied."""
-    n_arms = arms.n_arms
-    states, sources = map(jnp.asarray, _states(2 * n_arms - 1, horizon - 1))
-    chances = jnp.stack([arms.means, 1 - arms.means], axis=-1)
-
-    def choice(counts: Array, t: Array) -> Array:
-        wins, losses = counts.reshape(n_arms, 2).T
-        return probabilities(policy, BernoulliCounts(wins + losses, wins.astype(float)), t, horizon)
-
-    def play(law: Array, t: Array) -> tuple[Array, Array]:
-        rest = t - states.sum(axis=-1, keepdims=True, dtype=jnp.int32)
-        counts = jnp.where(rest >= 0, jnp.concatenate([states, rest], axis=-1), 0)
-        pulled = law[:, None] * jax.vmap(choice, (0, None))(counts, t)
-        flows = (pulled[..., None] * chances[None]).reshape(len(law), -1)
-        arrivals = jnp.take_along_axis(flows[:, :-1], sources, 0, mode="fill", fill_value=0)
-        return flows[:, -1] + arrivals.sum(axis=-1), pulled.sum(axis=0)
-
-    start, rounds = jnp.zeros(len(states)).at[0].set(1), jnp.arange(horizon, dtype=jnp.int32)
-    return lax.scan(jax.checkpoint(play), start, rounds)[1].sum(axis=0)
-
-
-@functools.lru_cache(maxsize=4)
-def _states(counts: int, most: int) -> tuple[np.ndarray, np.ndarray]:
-    """Every row of counts with sum up to `most`, and for each count the row that has one less."""
-    states = np.zeros((1, 0), np.int32)
-    for _ in range(counts):
-        room = most + 1 - states.sum(axis=1)
-        last = np.arange(room.sum()) - np.repeat(np.cumsum(room) - room, room)
-        states = np.column_stack([np.repeat(states, room, axis=0), last]).astype(np.int32)
-    # One less in a column keeps the rows' order, and maps those that have one onto those with room.
-    with_room = np.flatnonzero(states.sum(axis=1) < most)
-    sources = np.full(states.shape, len(states), np.int32)
-    for column in range(counts):
-        sources[states[:, column] > 0, column] = with_room
-    return states, sources

@@ -5,10 +5,13 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
+from ..choices import Argmax
 from ..models import priors, summaries
 from ..numerics.tally import Spread, Sum, Tally
 from ..parameters import plays_as
 from .base import NO_DRAWS, Round, choice_of, plays_by
+from .bayes_optimal import BayesOptimal
+from .gittins import Gittins
 from .thompson import Thompson
 from .unwrapping import Unwrapped, keeps_tally
 
@@ -34,7 +37,7 @@ class BernoulliCounts(NamedTuple):
 
     @property
     def are_whole(self) -> Array:
-        """Whether Thompson's posterior follows from them. It tosses a coin for other rewards."""
+        """Whether a Beta posterior follows from them. A coin is tossed for other rewards."""
         return jnp.asarray((self.loss % 1 == 0) & (self.win % 1 == 0))
 
     def seen_by(self, inner: Unwrapped) -> "BernoulliCounts":
@@ -43,6 +46,9 @@ class BernoulliCounts(NamedTuple):
 
 def chances_after(policy: Any, counts: BernoulliCounts, t: Array, horizon: Array) -> Array | None:
     """The probabilities of a policy with no wrapper, if these rewards in any order settle them."""
+    if plays_as(policy, [BayesOptimal, Gittins]):
+        scores = policy.scores(policy.holding(counts.tally), Round(t, horizon, NO_DRAWS))[1]
+        return jnp.where(counts.are_whole, Argmax(scores).probabilities, jnp.nan)
     if plays_as(policy, [Thompson]) and summaries.keeps_tally(policy.model):
         if priors.tosses_rewards(policy.model):
             counts = counts._replace(wins=jnp.where(counts.are_whole, counts.wins, jnp.nan))

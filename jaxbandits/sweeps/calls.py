@@ -160,8 +160,9 @@ def _argument(names: Names, maker: Any, name: str, value: Any, place: str) -> Te
         term = numeric(value, place, spec.ndim)
         # A class that converts its own numbers may read a plain one, as Allocation does power=1.
         return term if spec.floats else term._replace(build=lambda choice: term.build(choice)[()])
-    # Any list is one value of an array that every run sees whole.
-    found = listing(value, place) if spec is None or isinstance(value, Mapping) else None
+    # Any list is one value of an array that every run sees whole, and one list is a static pair.
+    depth = int(bool(field and field.metadata.get("pair")))
+    found = listing(value, place, depth) if spec is None or isinstance(value, Mapping) else None
     return constant(value) if found is None else alternatives(found, found.values)
 
 
