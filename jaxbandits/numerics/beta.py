@@ -26,7 +26,7 @@ def upper_rank(a: Array, b: Array, tail: Array) -> Array:
     """
     n, level = a + b, -jnp.log(tail)
     by_n, by_a, by_b = 1 / n, 1 / a, 1 / b
-    of_n, of_a, of_b = map(_stirling_remainder, (by_n, by_a, by_b))
+    of_n, of_a, of_b = map(stirling_remainder, (by_n, by_a, by_b))
     height = level + of_n - of_a - of_b
 
     def halley(u: Array, terms: int) -> Array:
@@ -62,7 +62,7 @@ def _continued_fraction(a: Array, b: Array, y: Array, excess: Array, terms: int)
     return b * after * (excess + 1) + above / below
 
 
-def _stirling_remainder(inverse: Array) -> Array:
+def stirling_remainder(inverse: Array) -> Array:
     """log Γ(v) less Stirling's formula, from 1 / v."""
     if is_single(inverse):
         return inverse * polynomial(inverse, _remainder_coefficients())

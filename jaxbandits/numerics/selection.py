@@ -34,6 +34,12 @@ def first_largest(values: Array) -> Array:
     return jnp.where(values == values.max(), arms, len(values) - 1).min()
 
 
+def largest_of_others(values: Array) -> Array:
+    """For each arm, the largest value among the rest. An only arm gets -inf."""
+    leads = one_hot(first_largest(values), len(values))
+    return jnp.where(leads, jnp.where(leads, -jnp.inf, values).max(), values.max())
+
+
 @jax.jit  # so that all policies share one trace
 def argmax(scores: Array, stream: Stream) -> Array:
     """The arm with the largest score, uniformly among exact ties, or -1 if a score is NaN."""

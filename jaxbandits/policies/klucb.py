@@ -16,7 +16,7 @@ from .base import Round
 from .index import Ranking, unpulled_first
 from .modelled import Modelled
 
-THRESHOLDS = ("log", "horizon", "plus", "proved")
+THRESHOLDS = ("log", "horizon", "plus", "plus-plus", "proved")
 MAX_BATCH = 1000
 
 
@@ -28,7 +28,8 @@ class KLUCB(Ranking, Modelled):
     Attributes:
         model: The class of laws that KL_inf ranges over.
         threshold: "log" is log t, "horizon" is log T, "plus" is log(t / pulls), and "proved" is
-            the larger one under which the model's regret bound is proved.
+            the larger one under which the model's regret bound is proved. "plus-plus" is
+            log⁺(x (log⁺(x)² + 1)) with x = T / (K pulls), of Ménard and Garivier (2017).
         batch: The chosen arm is pulled max(1, ⌈batch × pulls⌉) times before the next choice.
         scale: It multiplies the threshold. Below 1, no regret bound is proved.
 
@@ -68,6 +69,11 @@ class KLUCB(Ranking, Modelled):
                 return jnp.log(horizon)
             case "plus":
                 return jnp.log(jnp.maximum(t / pulls, 1))
+            case "plus-plus":
+                share = len(pulls) * pulls
+                log_x = jnp.log(horizon / share)
+                # A GPU's a / a may exceed 1.
+                return jnp.where(share < horizon, log_x + jnp.log(log_x**2 + 1), 0)
             case _:
                 log_log_t = jnp.log(jnp.maximum(jnp.log(t), 1))
                 return self.model.proved_threshold(jnp.log(t), log_log_t, pulls)

@@ -3,7 +3,9 @@
 from types import SimpleNamespace
 
 import numpy as np
-from scipy.special import rel_entr
+from scipy import stats
+from scipy.integrate import simpson
+from scipy.special import betaincc, rel_entr
 
 KL = {
     "Bernoulli": lambda m, q: rel_entr(m, q) + rel_entr(1 - m, 1 - q),
@@ -44,10 +46,12 @@ def ucb(h, alpha=2):
 
 
 def klucb(h, model="Bernoulli", threshold="log", scale=1):
+    x = h.horizon / (h.n.shape[-1] * h.n)
     g = {
         "log": np.log(h.t),
         "horizon": np.log(h.horizon),
         "plus": np.log(h.t / h.n),
+        "plus-plus": np.maximum(np.log(x * (np.maximum(np.log(x), 0) ** 2 + 1)), 0),
         "proved": np.log(h.t) + 3 * np.log(np.maximum(np.log(h.t), 1)),
     }[threshold]
     return kl_upper(model, h.mean, scale * g / h.n)
@@ -57,6 +61,93 @@ def imed(h, model="Bernoulli"):
     best = np.max(h.mean, axis=-1, keepdims=True)
     with np.errstate(all="ignore"):
         return -h.n * np.where(h.mean < best, KL[model](h.mean, best), 0) - np.log(h.n)
+
+
+def med(h, model="Bernoulli"):
+    """Its probabilities."""
+    weights, unpulled = np.exp(imed(h, model) + np.log(h.n)), h.pulls == 0
+    weights = np.where(unpulled.any(axis=-1, keepdims=True), unpulled, weights)
+    return weights / weights.sum(axis=-1, keepdims=True)
+
+
+def posterior(h, prior, std=None):
+    """Beta laws, or with `std` normal ones."""
+    if std is None:
+        return stats.beta(prior[0] + h.total, prior[1] + h.pulls - h.total)
+    count = np.where(prior[1] + h.pulls > 0, prior[1] + h.pulls, 1)
+    return stats.norm((prior[0] * prior[1] + h.total) / count, std / np.sqrt(count))
+
+
+def optimistic_index(law, gamma):
+    """By bisection on λ = m + γ E (λ - θ)⁺, less γ (λ - m) on each side."""
+    m, is_beta = law.mean(), law.dist.name == "beta"
+
+    def excess(x):
+        if is_beta:
+            a, b = law.args
+            return m * betaincc(a + 1, b, x) - x * betaincc(a, b, x)
+        return law.args[1] ** 2 * law.pdf(x) - (x - m) * law.sf(x)
+
+    low, high = m, np.ones_like(m) if is_beta else m + 9 * law.std()
+    for _ in range(50):
+        x = (low + high) / 2
+        under = (1 - gamma) * (x - m) < gamma * excess(x)
+        low, high = np.where(under, x, low), np.where(under, high, x)
+    return low
+
+
+def optimistic_gittins(h, alpha=100, prior=(1, 1), std=None):
+    gamma = 1 - 1 / (np.arange(h.horizon)[:, None] + 1 + alpha)
+    return optimistic_index(posterior(h, prior, std), gamma)
+
+
+def knowledge_gradient(h, prior=(1, 1), std=None):
+    law = posterior(h, prior, std)
+    m, others = law.mean(), ~np.eye(h.n.shape[-1], dtype=bool)
+    rival = np.where(others, m[..., None, :], -np.inf).max(axis=-1)
+    if std is None:
+        a, b = law.args
+        won, lost = (np.maximum(x / (a + b + 1), rival) for x in (a + 1, a))
+        after = m * won + (1 - m) * lost
+    else:
+        move = law.var() / np.sqrt(law.var() + std**2)
+        z = (m - rival) / move
+        after = rival + move * (z * stats.norm.cdf(z) + stats.norm.pdf(z))
+    left = h.horizon - 1 - np.arange(h.horizon)[:, None]
+    return m + left * (after - np.maximum(m, rival))
+
+
+def regret_and_gain(law, points=801):
+    """IDS's Δ and v for one state, by Simpson's rule on a grid that is fine under every arm."""
+    m, spread, is_beta = law.mean(), law.std(), law.dist.name == "beta"
+    z = np.linspace(-9, 9, points)[:, None]
+    quantiles = np.where(z < 0, law.ppf(stats.norm.cdf(z)), law.isf(stats.norm.sf(z)))
+    x = np.unique(np.clip(quantiles, 1e-300, 1 - 1e-16) if is_beta else m + spread * z)
+    x = x[np.append(True, np.diff(x) > 1e-9 * np.minimum(abs(x[1:]), spread.min()))]
+    x = np.insert(x, np.arange(1, len(x)), (x[1:] + x[:-1]) / 2)[:, None]
+    density, below = law.pdf(x), law.cdf(x)
+    if is_beta:  # E[θ; θ < x]
+        partial = m * stats.beta.cdf(x, law.args[0] + 1, law.args[1])
+    else:
+        partial = m * below - spread**2 * density
+    count = len(m)
+    best, moved, ahead = np.zeros(count), np.zeros((count, count)), np.zeros((count, count))
+    for b in range(count):
+        leading = density[:, b] * np.prod(np.delete(below, b, axis=1), axis=1)
+        best[b] = simpson(leading, x=x[:, 0])
+        for a in set(range(count)) - {b}:
+            rest = density[:, b] * np.prod(np.delete(below, [a, b], axis=1), axis=1)
+            moved[a, b] = simpson(rest * (partial[:, a] - m[a] * below[:, a]), x=x[:, 0])
+            ahead[a, b] = simpson(rest * (x[:, 0] * below[:, a] - partial[:, a]), x=x[:, 0])
+    moved -= np.diag(moved.sum(axis=1))  # E[θ_a - m_a; b is best] adds up to 0 over b
+    return ahead.sum(axis=1), np.sum(moved**2 / np.maximum(best, 1e-300), axis=1)
+
+
+def least_information_ratio(regret, gain):
+    """Over every pair of arms, by a search among shares that reaches down to 1e-16."""
+    share = np.append(0, np.geomspace(1e-16, 1, 20_000))[:, None, None]
+    mixed = [(1 - share) * x[:, None] + share * x[None] for x in (regret, gain)]
+    return np.min(mixed[0] ** 2 / np.maximum(mixed[1], 1e-300))
 
 
 def moss(h):
