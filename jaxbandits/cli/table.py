@@ -11,6 +11,7 @@ from ..files.markup import Number
 if TYPE_CHECKING:
     import pandas as pd
 
+    from ..analysis.columns import PolicyColumns
     from ..numerics.estimates import Estimate
 
 _HEADINGS = {
@@ -20,6 +21,12 @@ _HEADINGS = {
     "rounds_p90": "90th percentile",
     "false_winners": "false winners",
 }
+
+_MARKS = {  # a mean with its error, and that figure in plain and in bold type
+    "markdown": ("{} ± {}", "{}", "**{}**"),
+    "latex": (r"{} \pm {}", "${}$", r"$\mathbf{{{}}}$"),
+}
+LEADERS = "* is the least in its row, or one that a paired test at 5% cannot tell from it."
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -56,13 +63,32 @@ def rounded(table: "pd.DataFrame") -> list[list[str]]:
     for values in table.itertuples(index=False):
         row = [_cell(value, ".7g") for value in values]
         for n in errors:
-            value, error = values[n - 1 : n + 1]
-            place = _place([value], [error]) if value or error > 0 else 0
-            row[n - 1 : n + 1] = (
-                _cell(round(x, place), f"z.{max(place, 0)}f") for x in (value, error)
-            )
+            row[n - 1 : n + 1] = _with_error(*values[n - 1 : n + 1])
         rows.append(row)
     return rows
+
+
+def _with_error(value: float, error: float) -> list[str]:
+    place = _place([value], [error]) if value or error > 0 else 0
+    return [_cell(round(x, place), f"z.{max(place, 0)}f") for x in (value, error)]
+
+
+def in_columns(table: "PolicyColumns", form: str) -> tuple[list[str], list[list[str]]]:
+    """The header and the rows. A format that has no bold type puts a star first instead."""
+    paired, plain, bold = _MARKS.get(form, ("{} ± {}", "{}", "*{}"))
+
+    def figure(mean: float, stderr: float, leads: bool) -> str:
+        value, error = _with_error(mean, stderr)
+        text = paired.format(value, error) if error else value
+        return Number(text and (bold if leads else plain).format(text))
+
+    figures = zip(*(x.tolist() for x in (table.mean, table.stderr, table.leads)), strict=True)
+    labels = zip(*(table.rows[name].tolist() for name in table.rows), strict=True)
+    rows = [
+        [*(_cell(value, ".7g") for value in next(labels, ())), *map(figure, *row)]
+        for row in figures
+    ]
+    return [*table.rows, *table.policies], rows
 
 
 def _cell(value: Any, form: str) -> str:

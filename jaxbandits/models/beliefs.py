@@ -27,7 +27,11 @@ class BetaBelief(NamedTuple):
         return divide(self.a, self.count)
 
     def expectile(self, odds: Array) -> Array:
-        """The x with x - mean = odds × E (θ - x)⁺, on a scale that keeps its order."""
+        """The x with x - mean = odds × E (θ - x)⁺."""
+        return -jnp.expm1(-self.expectile_rank(odds))
+
+    def expectile_rank(self, odds: Array) -> Array:
+        """That x on a scale that keeps its order, and on which none rounds to the top."""
         return expectiles.rank_of_beta(self.a, self.b, odds)
 
     def rise(self, rival: Array) -> Array:
@@ -65,6 +69,9 @@ class NormalBelief(NamedTuple):
 
     def expectile(self, odds: Array) -> Array:
         return self.mean + self.std * lax.rsqrt(self._size) * expectiles.of_normal(odds)
+
+    def expectile_rank(self, odds: Array) -> Array:
+        return self.expectile(odds)
 
     def rise(self, rival: Array) -> Array:
         move = self.std * lax.rsqrt(self._size * (self._size + 1))

@@ -89,7 +89,7 @@ def _expansion(level: Array, a: Array, b: Array) -> tuple[Array, ...]:
     at_mean = jnp.sqrt(a * by_n * b / (2 * math.pi))
 
     def local(u: Array) -> _Local:
-        """Here u is the rank less that of the mean, `excess` is n x - a, and `room` is n (1 - x)."""
+        """Here u is the rank less the mean's, `excess` is n x - a, and `room` is n (1 - x)."""
         excess, room = -b * expm1(-u), b * jnp.exp(-u)
         beyond = _mean_excess(a, b, room * by_n, excess)
         by_beyond, by_excess = room / beyond, room / excess

@@ -61,11 +61,6 @@ class Histogram(NamedTuple):
         tally = self.tally.record_block(arm, rewards, count)
         return self._replace(tally=tally, sums=self._added(block, arm, jnp.int32(0)))
 
-    def total_within(self, cut: Array) -> Array:
-        """For each arm, the second feature's sum over the bins where its mean is within ±`cut`."""
-        counts, totals = self.sums.value[:, 0], self.sums.value[:, 1]
-        return jnp.sum(jnp.where(jnp.abs(totals) <= cut[:, None] * counts, totals, 0), axis=-1)
-
     def counting(self, converged: Array) -> "Histogram":
         """Add the solves that failed."""
         failures = self.failures + jnp.sum(~converged, dtype=jnp.int32)

@@ -5,7 +5,7 @@ from jax import Array
 
 from .. import models
 from ..models.base import Model, Summary
-from ..parameters import NON_NEGATIVE, Parameter, Spec, parameter
+from ..parameters import NON_NEGATIVE, Parameter, Spec, overrides, parameter
 from .base import Round
 from .conjugate import Conjugate
 from .index import Ranking, unpulled_first
@@ -29,6 +29,16 @@ class OptimisticGittins(Ranking, Conjugate):
         default=None, kw_only=True, metadata={"spec": Spec(), "group": True}
     )
 
+    def odds(self, now: Round) -> Array:
+        """γ / (1 - γ)."""
+        return now.t.astype(float) + self.alpha
+
     def scores(self, memory: Summary, now: Round) -> tuple[Summary, Array]:
-        belief, odds = self.belief(memory), now.t.astype(float) + self.alpha  # γ / (1 - γ)
-        return memory, unpulled_first(belief.count, belief.expectile(odds))
+        belief = self.belief(memory)
+        return memory, unpulled_first(belief.count, belief.expectile(self.odds(now)))
+
+    def _ranks(self, memory: Summary, now: Round) -> tuple[Summary, Array]:
+        if overrides(self, OptimisticGittins, "scores"):
+            return self.scores(memory, now)
+        belief = self.belief(memory)
+        return memory, unpulled_first(belief.count, belief.expectile_rank(self.odds(now)))
