@@ -7,13 +7,18 @@ import pandas as pd
 
 from ..stopping.figures import columns
 from .cells import Cells, label_of
+from .optimum import Optimum
 from .results import STOPS, Results, require_pairs
 
 _LISTED = 12
 
 
 def summarize(
-    results: Results, over: str | Sequence[str] = (), against: str | None = None
+    results: Results,
+    over: str | Sequence[str] = (),
+    against: str | None = None,
+    *,
+    optimum: bool = False,
 ) -> pd.DataFrame:
     """The regret at the horizon as a table, averaged over some axes.
 
@@ -28,6 +33,8 @@ def summarize(
         over: The axes to average, with equal weights.
         against: The policy to subtract, run by run. If it has several variants, name one, as in
             "UCB, alpha=0.5".
+        optimum: Add the column `optimum`, which is `optimal_regret`, or NaN where that is out of
+            reach. It needs a sweep over a Beta prior, and `instance` in `over`.
 
     Returns:
         A row for each policy and value of the other axes, with the columns `policy`, each of those
@@ -62,6 +69,8 @@ def summarize(
     stops = [cells.of(dataset[name]) for name in STOPS if "stops" in dataset.attrs]
     found = cells.sampling.summary(groups, cells.of(dataset["final_regret"]), baselines, stops)
     added = dict(zip(("regret", "stderr"), found.pop("regret"), strict=True)) | columns(found)
+    if optimum:
+        added["optimum"] = Optimum(cells).means(groups)
     if taken := added.keys() & set(axes):
         raise ValueError(f"the summary adds a column {min(taken)}, which is the name of an axis")
     return table.assign(**added)

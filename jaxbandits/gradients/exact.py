@@ -62,8 +62,8 @@ def exact_regret(
 
     It pushes the law of each arm's wins and losses forward, round by round. That reaches horizon
     321 on two arms, 50 on three and 24 on four. Under `jit`, `vmap` or `grad` it reaches 130, 38
-    and 21 (65, 23 and 14 for `Thompson`). A large grid reaches less.
-    `RoundRobin` on any arms and `ExploreThenCommit` on two Gaussians have closed forms.
+    and 21 (65, 23 and 14 for `Thompson`). A large grid reaches less. `RoundRobin` on any arms and
+    `ExploreThenCommit` on two Gaussians have closed forms.
 
     `jax.grad` is exact by the arms' parameters and by a randomised policy's. Regret is a step
     function of a deterministic policy's parameters, so they get the gradient of the smoothed regret
@@ -92,8 +92,8 @@ def exact_regret(
         regret = _exact(policy, arms, rounds, method, width)
     if not is_traced(regret) and np.isnan(regret).any():
         raise ValueError(
-            f"exact_regret finds no probabilities for {policy!r}: an index is NaN, or a Beta posterior "
-            "is shown rewards other than 0 and 1; use expected_regret"
+            f"exact_regret finds no probabilities for {policy!r}: an index is NaN, or a Beta "
+            "posterior is shown rewards other than 0 and 1; use expected_regret"
         )
     return regret
 

@@ -49,7 +49,7 @@ class Duels(NamedTuple):
         starts = np.zeros(len(mass) + 1, np.int32)
         starts[1 : t + 2] = np.cumsum((steps + 1) * (t - steps + 1))
         table = np.zeros(size, mass.dtype)
-        for pulls in steps:
+        for pulls in range(t + 1):
             block = table[starts[pulls] : starts[pulls + 1]].reshape(pulls + 1, -1)
             np.matmul(rows(mass, pulls), rows(below, t - pulls).T, out=block)
         return jax.device_put(Duels(starts, table))  # type: ignore[arg-type]

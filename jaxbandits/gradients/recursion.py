@@ -53,7 +53,10 @@ def push_forward_on_host(policy: Any, arms: Any, horizon: int, done: Progress) -
     for target, source in zip(targets, sources.T, strict=True):
         target[source] = np.arange(len(states))
     rest = eqx.filter(policy, eqx.is_array, inverse=True)
-    choices = jax.jit(lambda own, *given: _choices(eqx.combine(own, rest), *given, horizon))
+
+    @jax.jit
+    def choices(own: Any, posteriors: Any, states: Array, t: Array) -> Array:
+        return _choices(eqx.combine(own, rest), posteriors, states, t, horizon)
 
     def pulls(policy: Any, means: np.ndarray) -> np.ndarray:
         own = jax.device_put(eqx.filter(policy, eqx.is_array))

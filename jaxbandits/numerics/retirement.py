@@ -122,8 +122,8 @@ def _calibrate(
 
     The grid is even in the arcsine of the root, on which scale all posteriors are equally wide.
     """
-    ends = np.array([prior[0], prior[0] + depth]) / (sum(prior) + depth)
-    grid, lock = np.sin(np.linspace(*np.arcsin(np.sqrt(ends)), steps)) ** 2, threading.Lock()
+    low, high = np.arcsin(np.sqrt(np.array([prior[0], prior[0] + depth]) / (sum(prior) + depth)))
+    grid, lock = np.sin(np.linspace(low, high, steps)) ** 2, threading.Lock()
 
     def fill(first: int) -> None:
         sure = grid[first : first + each + 2]  # pieces overlap, so that no root falls between two

@@ -13,6 +13,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from ..analysis.cells import Cells, text_of
+from ..analysis.optimum import Optimum
 from ..analysis.results import Results
 from ..models.one_parameter import OneParameter
 from ..sweeps.dataset import cell_table
@@ -25,6 +26,8 @@ from .ticks import round_ticks, scale_x
 _READABLE_SERIES = 12
 _MAX_TICKS = 8
 _MAX_MARKED = 25  # points on a curve
+_LOWER_BOUND = BOUND | {"label": BOUND_LABEL}
+_OPTIMUM = BOUND | {"label": "Optimum", "linestyle": "-", "marker": ".", "markersize": 3}
 
 
 def regret_over_time(
@@ -33,6 +36,7 @@ def regret_over_time(
     *,
     average: Sequence[str] = (),
     lower_bound: float | OneParameter | None = None,
+    optimum: bool = False,
     log: bool = False,
     log_x: bool | None = None,
     log_y: bool = False,
@@ -47,6 +51,8 @@ def regret_over_time(
         average: The axes to merge, as `over` in `summarize`.
         lower_bound: A constant c, to draw c log t. Or a one-parameter model, such as
             `models.Bernoulli()`, to find c from the means of the instances drawn.
+        optimum: Draw `optimal_regret`, with each round as the horizon, if it is within reach. It
+            needs a sweep over a Beta prior, and `instance` in `average`.
         log: The default of `log_x`.
         log_x: Make the x axis logarithmic.
         log_y: Make the y axis logarithmic.
@@ -54,7 +60,8 @@ def regret_over_time(
     """
     found, means = Series(results, (), average, math, "regret"), []
     t, regret = found.results["t"].values, found.of(found.results["regret"])
-    constants, ax = found.constants(lower_bound), new_axes(ax)
+    constants, least = found.constants(lower_bound), Optimum(found) if optimum else None
+    ax = new_axes(ax)
     for label, rows, style in found.each(ax):
         [mean], [error] = found.intervals(ax, regret, rows)
         draw_band(ax, t, np.where(mean > 0, mean, np.nan) if log_y else mean, error, label, style)
@@ -63,6 +70,8 @@ def regret_over_time(
         rounds = np.geomspace(max(t[0], 2), max(t[-1], 2), 200)
         bounds = [(rounds, constants[rows.index].mean() * np.log(rounds)) for rows in found.rows]
         _draw_bounds(ax, bounds, found)
+    if least:
+        _draw_bounds(ax, [_optimum_over_time(least, x, t[0]) for x in found.rows], found, _OPTIMUM)
     ax.set(xlabel="Round t", ylabel=found.captioned("Regret"))
     scale_axes(ax, t[-1], means, log if log_x is None else log_x, log_y)
     return add_legend(ax)
@@ -75,6 +84,7 @@ def regret_against(
     *,
     average: Sequence[str] = (),
     lower_bound: float | OneParameter | None = None,
+    optimum: bool = False,
     log: bool | None = None,
     log_x: bool | None = None,
     log_y: bool = False,
@@ -90,7 +100,8 @@ def regret_against(
         raise ValueError(f"{axis} has the value {values[0]}, which a logarithmic axis would hide")
     position = {value: value if is_scale else index for index, value in enumerate(values)}
     constants, final = found.constants(lower_bound), found.of(found.results["final_regret"])
-    ax, bounds = new_axes(ax), []
+    best = Optimum(found) if optimum else None
+    ax, bounds, optima = new_axes(ax), [], []
     for label, rows, style in found.each(ax):
         x, groups = np.unique(rows[axis].map(position).to_numpy(float), return_inverse=True)
         mean, error = found.intervals(ax, final, rows, groups)
@@ -102,7 +113,12 @@ def regret_against(
         if constants is not None:
             least = constants[rows.index] * np.log(rows["horizon"].to_numpy(float))
             bounds.append((x, np.bincount(groups, least) / np.bincount(groups)))
+        if best:
+            optima.append(
+                (x, np.array([best.mean(rows.index[groups == n]) for n in range(len(x))]))
+            )
     _draw_bounds(ax, bounds, found)
+    _draw_bounds(ax, optima, found, _OPTIMUM)
     if not is_scale:
         _name_ticks(ax.xaxis, values, found)
         ax.set_xlim(-0.5, len(values) - 0.5)
@@ -236,15 +252,22 @@ def overview(results: xr.Dataset, math: bool = False) -> Axes:
     return regret_over_time(longest, average=shared if few else average, log_x=leaps, math=math)
 
 
-def _draw_bounds(ax: Axes, bounds: list[tuple[np.ndarray, np.ndarray]], found: Series) -> None:
+def _optimum_over_time(optimum: Optimum, rows: pd.DataFrame, first: int) -> tuple[Any, Any]:
+    """Each round is a recursion. At these, all together cost a third more than the horizon's."""
+    horizon = rows["horizon"].min()
+    rounds = np.unique(np.maximum(horizon * 0.7 ** np.arange(21), first).round()).astype(int)
+    return rounds, np.array([optimum.mean(rows.index, each) for each in rounds])
+
+
+def _draw_bounds(ax: Axes, bounds: list[Any], found: Series, kind: Any = _LOWER_BOUND) -> None:
     """Given each series' bound, draw each once: in black, and if they differ in its dashes."""
     distinct: dict[bytes, Any] = {}
     for (x, y), (_, _, style) in zip(bounds, found.each(ax), strict=False):
         distinct.setdefault(np.array([x, y], np.float32).tobytes(), (x, y, style))
     for index, (x, y, style) in enumerate(distinct.values()):
-        looks = BOUND | ({"linestyle": style["linestyle"]} if len(distinct) > 1 else {})
-        marker = "_" if len(x) == 1 else ""
-        ax.plot(x, y, label="" if index else BOUND_LABEL, marker=marker, **looks)
+        looks = kind | ({"linestyle": style["linestyle"]} if len(distinct) > 1 else {})
+        looks |= {"label": ""} if index else {}
+        ax.plot(x, y, **{"marker": "_" if len(x) == 1 else ""} | looks)
 
 
 def _is_scale(column: pd.Series) -> bool:

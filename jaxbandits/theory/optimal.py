@@ -113,9 +113,9 @@ def gittins_index(
         )
     index = a / (a + b)
     for kind, depth in enumerate(map(int, depths)):
-        rows = np.flatnonzero(kind_of.ravel() == kind)
+        rows, (factor, rounds) = np.flatnonzero(kind_of.ravel() == kind), kinds[:, kind]
         for some in np.array_split(rows, min(len(rows) * depth // _SLAB + 1, len(rows))):
-            index[some] += retirement.solved_bonus(a[some], b[some], *kinds[:, kind], depth)
+            index[some] += retirement.solved_bonus(a[some], b[some], factor, rounds, depth)
     return index.reshape(arrays[0].shape)[()]
 
 
