@@ -7,6 +7,7 @@ import pytest
 from scipy import special, stats
 
 import jaxbandits as jb
+from jaxbandits.gradients import exact
 from tests.support import reference
 
 COINS = jb.Bernoulli([0.6, 0.4])
@@ -84,6 +85,26 @@ def test_thompson_and_its_gradient_by_the_prior():
         assert slopes.prior[1] == pytest.approx(slope, rel=1e-3)
 
 
+@pytest.mark.slow_after_first
+@pytest.mark.parametrize(
+    ("policy", "p"),
+    [
+        (jb.EpsilonGreedy([[0.1], [0.5]]), [[0.7, 0.5, 0.2], [0, 1, 0.3]]),
+        (jb.Allocation(jb.Thompson(prior=(0.5, 2)), burn_in=3, floor=0.1), [0.4, 0.6]),
+    ],
+    ids=["grid", "thompson"],
+)
+def test_the_host_gives_what_the_trace_does(policy, p, monkeypatch):
+    traced = jb.exact_regret(policy, jb.Bernoulli(p), horizon=9)
+    monkeypatch.setattr(exact, "MAX_WORK", 0)
+    np.testing.assert_allclose(jb.exact_regret(policy, jb.Bernoulli(p), horizon=9), traced, 1e-5)
+
+
+def test_a_gradient_reaches_less_far():
+    with pytest.raises(ValueError, match=r"horizon 130 .* under jit, vmap or grad, and 321 outs"):
+        value_and_slopes(jb.UCB(), COINS, 131)
+
+
 def test_closed_forms():
     policy, arms = jb.ExploreThenCommit([5, 7]), jb.Gaussian([2.5, 0])
     found = jb.exact_regret(policy, arms, horizon=10_000)
@@ -100,8 +121,8 @@ def test_closed_forms():
 @pytest.mark.parametrize(
     ("policy", "arms", "horizon", "error", "message"),
     [
-        (jb.UCB(), COINS, 10**9, ValueError, "reaches horizon 130 "),
-        (jb.UCB(), jb.Bernoulli([0.5] * 3), 39, ValueError, "reaches horizon 38 "),
+        (jb.UCB(), COINS, 10**9, ValueError, "reaches horizon 321 "),
+        (jb.UCB(), jb.Bernoulli([0.5] * 3), 51, ValueError, "reaches horizon 50 "),
         (jb.UCB(), jb.Bernoulli([0.5] * 17), 2, ValueError, "at most 16 arms"),
         (jb.UCB(), jb.Gaussian([0, 1]), 5, TypeError, "needs Bernoulli arms"),
         (jb.SuccessiveElimination(), COINS, 5, TypeError, "use expected_regret"),
