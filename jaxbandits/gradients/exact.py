@@ -44,6 +44,7 @@ MAX_WORK = 10**8  # rounds × states × arms, over the whole grid
 MAX_HOST_WORK = 10**11  # the same, where nothing is traced
 MAX_HOST_ENTRIES = 2**24  # states × counts, of one cell
 MAX_ARMS = 16
+_FEW_STATES = 2**14  # for which a program that is kept is quicker than the host
 _SMOOTHING_NODES = 32
 _FIRST_ORDER_ONLY = (
     "exact_regret has no second derivative that involves a deterministic policy's parameter, as "
@@ -99,7 +100,7 @@ def exact_regret(
 
 
 def _method(policy: Policy, arms: Arms, horizon: int) -> Pulls | None:
-    """How to trace the expected pulls, None if only the host reaches them, or why nothing can."""
+    """How to trace the expected pulls, or None to find them on the host, or why nothing can."""
     n_arms, cells = arms.n_arms, math.prod(batch_shape((policy, arms)))
     first = eqx.combine(*split_cells(policy, batch_shape(policy), 0))
     passes = eqx.filter_eval_shape(lambda: passes_in_turn(first, n_arms, jnp.int32(horizon)))
@@ -122,7 +123,7 @@ def _method(policy: Policy, arms: Arms, horizon: int) -> Pulls | None:
 
     def too_long_for_host(rounds: int) -> bool:
         states = n_states(n_arms, rounds)
-        work = weight * rounds * max(states, 2**14)  # a round has its fixed cost
+        work = weight * rounds * max(states, _FEW_STATES)  # a round has its fixed cost
         return work > MAX_HOST_WORK or states * (2 * n_arms - 1) > MAX_HOST_ENTRIES
 
     if n_arms > MAX_ARMS:
@@ -131,12 +132,13 @@ def _method(policy: Policy, arms: Arms, horizon: int) -> Pulls | None:
             "use expected_regret or fluid_regret"
         )
     traceable = next(rounds for rounds in itertools.count() if too_long(rounds + 1))
-    if horizon <= traceable:
-        return _explore_then_commit if commits else push_forward
     on_host = 0 if commits else next(x for x in itertools.count() if too_long_for_host(x + 1))
     traced = in_trace((policy, arms))
-    if horizon <= on_host and not traced:
+    is_small = horizon <= traceable and n_states(n_arms, horizon) <= _FEW_STATES
+    if horizon <= on_host and not (traced or is_small):
         return None
+    if horizon <= traceable:
+        return _explore_then_commit if commits else push_forward
     raise ValueError(
         f"exact_regret reaches horizon {traceable if traced else max(traceable, on_host):,} for "
         f"this policy on {n_arms:,} arms"

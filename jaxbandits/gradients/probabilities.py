@@ -34,8 +34,8 @@ class Posteriors(NamedTuple):
 class Duels(NamedTuple):
     """For two arms with so many pulls in all, the chance that one's draw beats the other's."""
 
-    starts: Array  # by its pulls
-    table: Array  # from there on, [its wins, the other's wins]
+    starts: Any  # by its pulls
+    table: Any  # from there on, [its wins, the other's wins]
 
     @staticmethod
     def of(posteriors: Posteriors, t: int, size: int) -> "Duels":
@@ -52,7 +52,7 @@ class Duels(NamedTuple):
         for pulls in range(t + 1):
             block = table[starts[pulls] : starts[pulls + 1]].reshape(pulls + 1, -1)
             np.matmul(rows(mass, pulls), rows(below, t - pulls).T, out=block)
-        return jax.device_put(Duels(starts, table))  # type: ignore[arg-type]
+        return Duels(starts, table)
 
     def chances(self, pulls: Array, wins: Array) -> Array:
         return self.table[self.starts[pulls] + wins * (pulls[::-1] + 1) + wins[::-1]]

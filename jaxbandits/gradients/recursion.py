@@ -5,6 +5,7 @@ A state is a row of counts: each arm's wins and losses, but for the last, which 
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import equinox as eqx
@@ -14,8 +15,10 @@ import numpy as np
 from jax import Array, lax
 
 from ..arms.gaps import exact_means
+from ..compiler import DoesNotFit, HostKernel, Kernel
+from ..compiler.host import host_target
 from ..engine.execution.progress import Progress
-from ..numerics import programs
+from ..numerics import backend, programs
 from ..parameters import batch_shape, split_cells
 from ..policies.counts import BernoulliCounts
 from .probabilities import Duels, posteriors_of, probabilities
@@ -36,7 +39,8 @@ def push_forward(policy: Any, arms: Any, horizon: int) -> Array:
     posteriors = posteriors_of(policy, horizon)
 
     def play(law: Array, t: Array) -> tuple[Array, Array]:
-        pulled = law[:, None] * _choices(policy, posteriors, states, t, horizon)
+        choice = functools.partial(_choice, policy, posteriors, t, horizon)
+        pulled = law[:, None] * jax.vmap(choice)(states)
         flows = (pulled[..., None] * chances[None]).reshape(len(law), -1)
         arrivals = jnp.take_along_axis(flows[:, :-1], sources, 0, mode="fill", fill_value=0)
         return flows[:, -1] + arrivals.sum(axis=-1), pulled.sum(axis=0)
@@ -52,24 +56,24 @@ def push_forward_on_host(policy: Any, arms: Any, horizon: int, done: Progress) -
     targets = np.zeros((2 * n_arms - 1, len(states) + 1), np.int32)
     for target, source in zip(targets, sources.T, strict=True):
         target[source] = np.arange(len(states))
-    rest = eqx.filter(policy, eqx.is_array, inverse=True)
+    rest, compiled = eqx.filter(policy, eqx.is_array, inverse=True), None
 
-    @jax.jit
-    def choices(own: Any, posteriors: Any, states: Array, t: Array) -> Array:
-        return _choices(eqx.combine(own, rest), posteriors, states, t, horizon)
+    def choice(shared: Any, state: Array) -> Array:
+        return _choice(eqx.combine(shared[0], rest), shared[1], shared[2], horizon, state)
 
     def pulls(policy: Any, means: np.ndarray) -> np.ndarray:
-        own = jax.device_put(eqx.filter(policy, eqx.is_array))
-        posteriors = programs.jit(posteriors_of)(policy, horizon)
+        nonlocal compiled
+        posteriors = jax.device_get(programs.jit(posteriors_of)(policy, horizon))
         law, total = np.zeros(len(states)), np.zeros(n_arms)
         law[0] = 1
         for t in range(horizon):
             known = Duels.of(posteriors, t, len(law)) if posteriors and n_arms == 2 else posteriors
+            shared = eqx.filter(policy, eqx.is_array), known, np.int32(t)
+            compiled = compiled or _for_many(choice, shared, states[0])
             later = np.zeros(len(law))
             reached = np.flatnonzero(law > _UNLIKELY)
             for rows in np.split(reached, range(_CHUNK, len(reached), _CHUNK)):
-                chunk = states.take(np.resize(rows, _CHUNK), axis=0)
-                chances = np.asarray(choices(own, known, chunk, np.int32(t)))[: len(rows)]
+                chances = compiled(shared, states.take(rows, axis=0))
                 pulled = np.array(chances.T, float, order="C")
                 pulled *= law[rows] / pulled.sum(axis=0)
                 total += pulled.sum(axis=1)
@@ -87,16 +91,23 @@ def push_forward_on_host(policy: Any, arms: Any, horizon: int, done: Progress) -
     return np.reshape(list(map(pulls, cells, means)), (*shape, n_arms))
 
 
-def _choices(policy: Any, posteriors: Any, states: Array, t: Array, horizon: int) -> Array:
-    """Each state's probabilities in a round. One that it cannot have yet stands for the first."""
+def _choice(policy: Any, posteriors: Any, t: Array, horizon: int, state: Array) -> Array:
+    """A state's probabilities. One that this round cannot have yet stands for the first."""
+    rest = t - state.sum(dtype=jnp.int32)
+    wins, losses = jnp.where(rest >= 0, jnp.append(state, rest), 0).reshape(-1, 2).T
+    counts = BernoulliCounts(wins + losses, wins.astype(float))
+    return probabilities(policy, posteriors, counts, t, horizon)
 
-    def choice(counts: Array) -> Array:
-        wins, losses = counts.reshape(-1, 2).T
-        seen = BernoulliCounts(wins + losses, wins.astype(float))
-        return probabilities(policy, posteriors, seen, t, horizon)
 
-    rest = t - states.sum(axis=-1, keepdims=True, dtype=jnp.int32)
-    return jax.vmap(choice)(jnp.where(rest >= 0, jnp.concatenate([states, rest], axis=-1), 0))
+def _for_many(function: Any, shared: Any, state: np.ndarray) -> Callable[[Any, Any], np.ndarray]:
+    """`vmap(function, (None, 0))` for up to a chunk of states, in the kernel if it fits."""
+    try:
+        with backend.compiling_for(backend.KERNEL):
+            target = host_target(_CHUNK, ragged=True, brief=False)
+            return HostKernel(Kernel(function, shared, state), target).compile()
+    except DoesNotFit:
+        mapped, size = jax.jit(jax.vmap(function, (None, 0))), (_CHUNK, len(state))
+        return lambda shared, some: np.asarray(mapped(shared, np.resize(some, size)))[: len(some)]
 
 
 def _states(counts: int, most: int) -> tuple[np.ndarray, np.ndarray]:
