@@ -25,14 +25,14 @@ HORIZONS = {2: [5, 10, 20, 50, 100, 200, 300], 3: [5, 10, 20, 50, 100]}  # by th
 
 
 def run(out: Path, small: bool = False) -> dict[str, Any]:
-    horizons, instances = ({2: [20]}, 4_000) if small else (HORIZONS, 50_000)
-    numbers: dict[str, Any] = {"instances": instances}
+    horizons, instances, runs = ({2: [20]}, 4_000, 1) if small else (HORIZONS, 16_000, 4)
+    numbers: dict[str, Any] = {"instances": instances, "runs": runs}
     figure, axes = common.panels(len(horizons), sharey=True)
     for ax, (n_arms, rounds) in zip(axes, horizons.items(), strict=True):
         uniform = {"prior": "Beta", "a": 1, "b": 1}
         results = jb.sweep(
             horizon=rounds,
-            runs=1,
+            runs=runs,
             save_at=rounds,
             arms={"family": "Bernoulli", "n_arms": n_arms, "instances": instances, "p": uniform},
             policies={"BayesOptimal": jb.BayesOptimal(), **POLICIES},
