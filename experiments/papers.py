@@ -1,6 +1,6 @@
-"""Five published comparisons, rerun: each paper's figure beside ours and our standard error.
+"""Six published comparisons, rerun: each paper's figure beside ours and our standard error.
 
-The first and third papers' figures were read from their plots. A row is a mismatch when it is off
+The first and fourth papers' figures were read from their plots. A row is a mismatch when it is off
 by more than three combined standard errors.
 """
 
@@ -61,18 +61,33 @@ def garivier_cappe(runs: int) -> Iterator[Row]:
     yield Row("Ten arms, regret, lower bound", 172.9, float(least), 0)
 
 
-def russo_van_roy(instances: int) -> Iterator[Row]:
+def uniform_coins(instances: int) -> jb.Arms:
+    return jb.Bernoulli(jax.random.uniform(jax.random.key(1), (instances, 10)))
+
+
+def russo_van_roy(instances: int, for_ids: int) -> Iterator[Row]:
     """July 2014 version: ten coins with uniform means, at T = 1,000."""
-    arms = jb.Bernoulli(jax.random.uniform(jax.random.key(1), (instances, 10)))
     for name, policy, published, stderr in [
+        ("IDS", jb.IDS(), 18.16, 0.55),
         ("Thompson", jb.Thompson(), 28.5, 0.5),
         ("Bayes-UCB", jb.BayesUCB(), 23.1, 0.4),
         ("UCB1", jb.UCB(), 131.3, 0.6),
         ("UCB-Tuned", jb.UCBTuned(), 36.1, 0.3),
         ("MOSS", jb.MOSS(), 46.6, 0.3),
     ]:
+        arms = uniform_coins(for_ids if name == "IDS" else instances)
         regret = jb.simulate(policy, arms, horizon=1_000, save_at=[1_000]).regret[:, 0, -1]
         yield Row(f"Regret, {name}", published, *jb.Estimate.over_runs(regret, 0), stderr)
+
+
+def baudry_kaufmann_maillard(instances: int) -> Iterator[Row]:
+    """NeurIPS 2020, Table 4: ten coins with uniform means. Its own errors are not counted."""
+    rounds = [100, 1_000, 10_000]
+    for policy, regrets in [(jb.Thompson(), [13.8, 27.8, 45.8]), (jb.IMED(), [15.1, 31.9, 51.2])]:
+        result = jb.simulate(policy, uniform_coins(instances), horizon=10_000, save_at=rounds)
+        ours = jb.Estimate.over_runs(result.regret[:, 0], 0)
+        for t, *figures in zip(rounds, regrets, *ours, strict=True):
+            yield Row(f"Regret at {t:,}, {type(policy).__name__}", *figures)
 
 
 def agrawal_juneja_koolen(runs: int) -> Iterator[Row]:
@@ -167,13 +182,16 @@ def table(papers: dict[str, list[Row]]) -> str:
 def run(out: Path, small: bool = False) -> dict[str, Any]:
     papers = {
         "Garivier and Cappé": list(garivier_cappe(128 if small else 1_024)),
-        "Russo and Van Roy": list(russo_van_roy(1_000 if small else 5_000)),
+        "Russo and Van Roy": list(
+            russo_van_roy(1_000, 64) if small else russo_van_roy(5_000, 5_000)
+        ),
+        "Baudry, Kaufmann and Maillard": list(baudry_kaufmann_maillard(256 if small else 5_000)),
         "Agrawal, Juneja and Koolen": list(agrawal_juneja_koolen(32 if small else 400)),
         "Garivier and Kaufmann": list(garivier_kaufmann(128 if small else 3_000)),
         "Wang, Tzeng and Proutiere": list(wang_tzeng_proutiere(1_024 if small else 40_000)),
     }
     heights = [len(rows) + 1 for rows in papers.values()]
-    figure, axes = common.panels(1, rows=len(papers), size=(5, 8.6), height_ratios=heights)
+    figure, axes = common.panels(1, rows=len(papers), size=(5, 10.2), height_ratios=heights)
     for ax, (paper, rows) in zip(axes, papers.items(), strict=True):
         names, published, ours, stderr, theirs = map(np.array, zip(*rows, strict=True))
         error = 100 * 1.96 * np.hypot(stderr, theirs) / published

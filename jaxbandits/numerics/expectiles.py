@@ -43,14 +43,15 @@ def of_normal(odds: Array) -> Array:
 def rank_of_beta(a: Array, b: Array, odds: Array) -> Array:
     """-log(1 - x) for a Beta(a, b) θ.
 
-    The kernel expands it to second order about the first seven bits of log odds. Those seldom
-    change, so in most rounds only the arm that was pulled is solved for.
+    The kernel expands it to second order about the first seven bits of log odds, or fifteen in
+    float64. Those seldom change, so in most rounds only the arm that was pulled is solved for.
     """
     level = _log_odds(odds)
-    if target() != KERNEL or not is_single(level):
+    if target() != KERNEL:
         return _expansion(level, a, b)[0]
-    bits = lax.bitcast_convert_type(level, jnp.int32)
-    about = lax.bitcast_convert_type((bits + 2**16) & -(2**17), level.dtype)
+    kind, dropped = (jnp.int32, 2**17) if is_single(level) else (jnp.int64, 2**38)
+    bits = lax.bitcast_convert_type(level, kind)
+    about = lax.bitcast_convert_type((bits + dropped // 2) & -dropped, level.dtype)
     return polynomial(jnp.broadcast_to(level - about, a.shape), memoised(_expansion, about, a, b))
 
 

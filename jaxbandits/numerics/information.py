@@ -11,8 +11,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from .backend import fence
 from .largest import _NODES, _PARTIAL, _WEIGHTS, UnimodalDensities
-from .selection import first_largest, one_hot, pick
+from .selection import first_largest, only_at, pick
 
 _DEPTH = 32  # a density counts down to exp(-_DEPTH) of its peak
 _FALL = 2  # the most that its log may change in one step
@@ -43,7 +44,7 @@ def of_laws(laws: UnimodalDensities, gaps: Array, scales: Array) -> Information:
 
 def least_ratio(regret: Array, gain: Array) -> Array:
     """The law π over the arms with the least (π · regret)² / (π · gain). It mixes two at most."""
-    regret, gain = (x / jnp.maximum(x.max(), _TINY) for x in (regret, gain))
+    regret, gain = (fence(x / jnp.maximum(x.max(), _TINY)) for x in (regret, gain))
 
     def mixed(regret_a: Array, gain_a: Array, regret_b: Array, gain_b: Array) -> tuple[Array, ...]:
         """The best share for b, if it costs and tells more than a, and the root of that ratio."""
@@ -52,18 +53,17 @@ def least_ratio(regret: Array, gain: Array) -> Array:
         share = jnp.where((dearer > 0) & (richer > 0) & (share > 0), share, 0)
         return share, (regret_a + share * dearer) * lax.rsqrt(gain_a + share * richer + _TINY)
 
-    first = first_largest(
-        -mixed(regret[:, None], gain[:, None], regret[None], gain[None])[1].min(1)
-    )
+    pairs = mixed(regret[:, None], gain[:, None], regret[None], gain[None])[1]
+    first = first_largest(-pairs.min(axis=1))
     shares, ratios = mixed(pick(regret, first), pick(gain, first), regret, gain)
-    share, count = pick(shares, second := first_largest(-ratios)), len(regret)
-    return jnp.where(one_hot(first, count), 1 - share, jnp.where(one_hot(second, count), share, 0))
+    share = pick(shares, second := first_largest(-fence(ratios)))
+    return only_at(first, 1 - share, regret) + only_at(second, share, regret)
 
 
 def _integrate(laws: UnimodalDensities) -> tuple[Array, Array]:
     """∫ f_a Π F_c, which is [K], and ∫ f_a f_b Π F_c for b ≠ a, each over all the other c."""
     count, reach = len(laws.centre), 1.8  # as a multiple of the one that `laws` gives
-    centre = laws.centre_from(first_largest(laws.centre - reach * laws.below))
+    centre = laws.centre_from(first_largest(fence(laws.centre - reach * laws.below)))
     low, high, width = centre - reach * laws.below, centre + reach * laws.above, laws.width
     rivals = ~(high < low.max())
     pace = 1 / (1 + math.log(count))  # the largest of many draws is narrower than each
@@ -76,7 +76,7 @@ def _integrate(laws: UnimodalDensities) -> tuple[Array, Array]:
         before = jnp.maximum((-_DEPTH - level) / slope, low - x)
         outside = jnp.where(x < centre, jnp.maximum(before, inside), jnp.inf)
         allowed = jnp.where(level > -_DEPTH, inside, outside)
-        step = jnp.min(jnp.where(rivals, allowed, jnp.inf))
+        step = jnp.min(jnp.where(rivals & (x < high), allowed, jnp.inf))
         return (x + jnp.maximum(step, abs(x) * 2.0**-20)) - x
 
     def advance(state: tuple[Array, ...]) -> tuple[Array, ...]:

@@ -27,16 +27,14 @@ class Conjugate(Modelled):
 
     def _check_structure(self) -> None:
         super()._check_structure()
-        is_normal = isinstance(self.model, models.Gaussian) and self.model.std is not None
-        if not (is_normal or isinstance(self.model, models.Bernoulli)):
+        if not isinstance(self.model, models.Bernoulli | models.Gaussian):
             raise ValueError(
                 f"{type(self).__name__} needs models.Bernoulli(), or models.Gaussian(std) with a "
                 f"known std, not models.{self.model!r}. Thompson takes more models."
             )
 
     def constraints(self) -> Iterator[Constraint]:
-        for need in prior_constraints(self.model, self.prior):
-            yield need._replace(message=need.message.replace("Thompson", type(self).__name__))
+        return prior_constraints(self.model, self.prior, type(self).__name__)
 
     def parameter_domains(self) -> dict[str, Domain]:
         return {f"prior[{n}]": domain for n, domain in enumerate(self.model.prior_domains())}

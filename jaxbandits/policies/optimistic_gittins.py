@@ -29,6 +29,11 @@ class OptimisticGittins(Ranking, Conjugate):
         default=None, kw_only=True, metadata={"spec": Spec(), "group": True}
     )
 
+    def _check_structure(self) -> None:
+        if isinstance(self.alpha, Model):
+            raise TypeError(f"OptimisticGittins takes its model by name: model={self.alpha!r}")
+        super()._check_structure()
+
     def odds(self, now: Round) -> Array:
         """γ / (1 - γ)."""
         return now.t.astype(float) + self.alpha

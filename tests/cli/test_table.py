@@ -1,10 +1,14 @@
 import csv
 import io
 
+import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
+from scipy import stats
 
+import jaxbandits as jb
+from jaxbandits.analysis.columns import by_policy
 from jaxbandits.cli import main
 from jaxbandits.cli.table import rounded
 from jaxbandits.files import markup
@@ -62,6 +66,40 @@ def test_each_format_keeps_labels_as_text_and_numbers_as_numbers(played):
         r"=1\textbar{}\$\textbackslash{}epsilon\$\_a \& 5\% & 1.000 & 0.000 & $-5.000$ & 0.000 \\"
     )
     assert r"=1\textbar{}$\epsilon$\_a \& 5\% &" in table(played, "--format", "latex", "--math")
+
+
+def test_a_column_for_each_policy(played):
+    def lines(form, *options):
+        arguments = "table", played[0], "--columns", "policy", "--format", form, *options
+        return run(*arguments).splitlines()
+
+    assert lines("csv")[:2] == [
+        f"instance,RoundRobin,'{LABEL}",
+        "0,6.000 ± 0.000,*1.000 ± 0.000",
+    ]
+    assert lines("text")[1].split() == ["0", "6.000", "±", "0.000", "*1.000", "±", "0.000"]
+    assert lines("markdown", "--average", "instance") == [
+        r"| RoundRobin | =1\|\$\\epsilon\$\_a \& 5% |",
+        "| ---: | ---: |",
+        "| 6.000 ± 0.000 | **1.000 ± 0.000** |",
+    ]
+    assert lines("latex")[4] == r"0 & $6.000 \pm 0.000$ & $\mathbf{1.000 \pm 0.000}$ \\"
+
+
+def test_the_bold_policies_are_those_that_a_paired_test_cannot_tell_from_the_best(played):
+    results = jb.load(played[0]).isel(variant=[0, 1, 1], run=[0] * 5)
+    results = results.assign_coords(policy=("variant", ["a", "b", "c"]))
+    random = np.random.default_rng(0)
+    regret = random.normal(50, 10, (11, 5)) + random.normal(0, 0.3, (3, 11, 5))
+    regret += random.random((3, 11, 1))
+    results["final_regret"] = results["final_regret"].copy(data=regret)
+    best = regret[regret.mean(axis=-1).argmin(axis=0), np.arange(11)]
+    with np.errstate(invalid="ignore"):
+        told = stats.ttest_rel(regret, best[None], axis=-1).pvalue < 0.05
+    assert 3 < told.sum() < 19
+    np.testing.assert_array_equal(by_policy(results).leads, ~told.T)
+    with pytest.raises(ValueError, match="two columns would be headed 'instance'"):
+        by_policy(results.assign_coords(policy=("variant", ["a", "instance", "c"])))
 
 
 def test_latex_takes_greek_and_a_leading_bracket():

@@ -156,12 +156,10 @@ def test_applications(study):
 @pytest.mark.slow
 def test_papers(study, tmp_path):
     rows = {row["quantity"]: row for paper in study("papers").values() for row in paper}
-    assert len(rows) == 42
+    assert len(rows) == 49
     # The paper gives no formula for MOSS, so it is held to an independent rerun of ours.
     moss = rows.pop("Regret, MOSS")
     assert_within_error(moss["ours"], 48.1, moss["stderr"], 0.2)
-    # The paper's Robust-UCB truncates differently; see the gallery.
-    assert rows.pop("Hard, Robust-UCB / KL_inf-UCB")["ours"] > 30
     for quantity in [quantity for quantity in rows if "weight" in quantity]:
         row = rows.pop(quantity)
         assert abs(row["ours"] - row["published"]) < 0.1  # the paper's last digit

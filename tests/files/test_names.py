@@ -116,7 +116,7 @@ def test_files_that_import_each_other_give_each_class_once(tmp_path, monkeypatch
 ASSUME_UNIT_RANGE = [
     *("UCB", "SuccessiveElimination", "MOSS", "UCBTuned", "UCBV", "BayesUCB", "SoftElim(1)"),
     *("KLUCB", "IMED", "Thompson", "KLUCB(Bounded)", "Allocation(UCB)"),
-    *("TrackAndStop", "TopTwo"),
+    *("TrackAndStop", "TopTwo", "MED", "IDS", "KnowledgeGradient", "OptimisticGittins(10)"),
 ]
 ASSUME_NO_UNIT_RANGE = [
     *("RoundRobin", "Greedy", "ExploreThenCommit", "EpsilonGreedy", "DecayingEpsilonGreedy"),

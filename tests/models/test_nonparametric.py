@@ -77,14 +77,18 @@ def test_imed(bounded):
     assert_chooses_the_largest(arm, -pulls * divergence - np.log(pulls), reachable[::2], 1e-3)
 
 
-def test_robust_ucb():
-    # A rare reward far beyond the cut, which the policy must ignore.
-    arms = jb.Discrete([[0.5, 1.5, 9], [0, 1, -8]], [0.45, 0.45, 0.1])
-    arm, t, pulls, weights, x, _ = history(jb.RobustUCB(7, 0.7), arms)
-    rate = 2 * np.log(t) / pulls
-    kept = np.abs(x) <= rate[:, None] ** (-1 / 1.7)
-    assert np.any(~kept & (weights > 0))
-    assert_chooses_the_largest(arm, (weights * x * kept).sum(-1) + 4 * rate ** (0.7 / 1.7))
+@pytest.mark.slow
+def test_med():
+    policy = jb.MED(MomentBound(7, 0.7))
+    _, _, pulls, weights, x, powers = history(policy, EASY)
+    best = np.repeat((weights * x).sum(-1).reshape(-1, 2).max(-1), 2)
+    divergence = plain_klinf.moment_klinf(weights, x, powers, np.minimum(best, 0.98), 0.7)
+    odds, reachable = np.exp(-pulls * divergence).reshape(-1, 2), best[::2] < 0.98
+    rounds = np.arange(2, HORIZON)
+    result = jb.simulate(policy, EASY, horizon=HORIZON, save_at=rounds, observe=["probabilities"])
+    found, expected = result.observed["probabilities"][0, :-1], odds / odds.sum(-1, keepdims=True)
+    assert reachable.mean() > 0.8
+    np.testing.assert_allclose(np.asarray(found)[reachable], expected[reachable], atol=1e-3)
 
 
 @pytest.mark.slow

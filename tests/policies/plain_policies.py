@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 from scipy import stats
 from scipy.integrate import simpson
-from scipy.special import betaincc, rel_entr
+from scipy.special import betaincc, expit, rel_entr
 
 KL = {
     "Bernoulli": lambda m, q: rel_entr(m, q) + rel_entr(1 - m, 1 - q),
@@ -96,11 +96,6 @@ def optimistic_index(law, gamma):
     return low
 
 
-def optimistic_gittins(h, alpha=100, prior=(1, 1), std=None):
-    gamma = 1 - 1 / (np.arange(h.horizon)[:, None] + 1 + alpha)
-    return optimistic_index(posterior(h, prior, std), gamma)
-
-
 def knowledge_gradient(h, prior=(1, 1), std=None):
     law = posterior(h, prior, std)
     m, others = law.mean(), ~np.eye(h.n.shape[-1], dtype=bool)
@@ -121,8 +116,10 @@ def regret_and_gain(law, points=801):
     """IDS's Δ and v for one state, by Simpson's rule on a grid that is fine under every arm."""
     m, spread, is_beta = law.mean(), law.std(), law.dist.name == "beta"
     z = np.linspace(-9, 9, points)[:, None]
-    quantiles = np.where(z < 0, law.ppf(stats.norm.cdf(z)), law.isf(stats.norm.sf(z)))
-    x = np.unique(np.clip(quantiles, 1e-300, 1 - 1e-16) if is_beta else m + spread * z)
+    if is_beta:
+        a, b = law.args
+        x = expit(np.log(a / b) + np.sqrt(1 / a + 1 / b) * z * (1 + 3 * (z / 9) ** 4))
+    x = np.unique(np.minimum(x, 1 - 1e-16) if is_beta else m + spread * z)
     x = x[np.append(True, np.diff(x) > 1e-9 * np.minimum(abs(x[1:]), spread.min()))]
     x = np.insert(x, np.arange(1, len(x)), (x[1:] + x[:-1]) / 2)[:, None]
     density, below = law.pdf(x), law.cdf(x)
@@ -161,6 +158,16 @@ def ucb_tuned(h):
 
 def ucb_v(h):
     return h.mean + np.sqrt(2 * h.variance * np.log(h.t) / h.n) + 3 * np.log(h.t) / h.n
+
+
+def robust_ucb(trace, n_arms, bound, epsilon):
+    """As its authors define it, from every reward so far: [runs, rounds, K]."""
+    h, p, x = history(trace, n_arms), 1 + epsilon, np.asarray(trace.reward, float)
+    level, pulled = 2 * np.log(np.maximum(h.t, 2)), h.arm[..., None] == np.arange(n_arms)
+    j = (pulled * (h.pulls + 1)).sum(axis=-1)
+    kept = np.tri(h.horizon, k=-1) * (abs(x[:, None]) <= (bound * j[:, None] / level) ** (1 / p))
+    mean = kept @ (pulled * x[..., None]) / h.n
+    return mean + 4 * bound ** (1 / p) * (level / h.n) ** (epsilon / p)
 
 
 def elimination(rewards, n_arms, alpha):

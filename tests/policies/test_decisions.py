@@ -4,6 +4,7 @@ import math
 from fractions import Fraction
 from functools import partial
 
+import jax
 import numpy as np
 import pytest
 from scipy import stats
@@ -32,6 +33,11 @@ INDICES = {
     ),
     "klucb": (jb.KLUCB(), TEN_COINS, plain.klucb),
     "klucb, scaled": (jb.KLUCB(scale=0.4), TEN_COINS, partial(plain.klucb, scale=0.4)),
+    "klucb++": (
+        jb.KLUCB(threshold="plus-plus"),
+        COINS,
+        partial(plain.klucb, threshold="plus-plus"),
+    ),
     "imed": (jb.IMED(), COINS, plain.imed),
     "moss": (jb.MOSS(), COINS, plain.moss),
     "tuned": (jb.UCBTuned(), COINS, plain.ucb_tuned),
@@ -86,6 +92,26 @@ def test_each_choice_has_the_largest_index(name):
     assert best.all()
     if name in ("greedy", "ucb", "ucb, 70 arms", "klucb", "tuned"):
         assert_drawn_from(tied / tied.sum(axis=-1, keepdims=True), h)
+
+
+@pytest.mark.slow_after_first
+@pytest.mark.parametrize("name", ["Bernoulli", "Exponential"])
+def test_med_has_the_stated_probabilities(name):
+    model, arms = MODELS.get(name, (models.Bernoulli(), COINS))
+    _, h = played(jb.MED(model), arms, runs=256)
+    assert_drawn_from(plain.med(h, name), h)
+
+
+@pytest.mark.filterwarnings("ignore:an arm has E")
+def test_robust_ucb_cuts_each_reward_at_its_own_level():
+    """The second bound is far too small, so that rewards with near levels are merged."""
+    arms = jb.StudentT(2.5, [0.5, 0.3, 0], 2)
+    result = jb.simulate(jb.RobustUCB([9, 0.7], 0.7), arms, horizon=1_000, runs=4, trace=True)
+    for cell, (bound, allowed) in enumerate([(9, 1e-5), (0.7, 0.03)]):
+        trace = jax.tree.map(lambda x: x[cell], result.trace)  # noqa: B023
+        h = plain.history(trace, 3)
+        index = np.where(h.pulls == 0, 1e9, plain.robust_ucb(trace, 3, bound, 0.7))
+        assert (index.max(axis=-1) - chosen(index, h)).max() <= allowed
 
 
 @pytest.mark.parametrize("batch", [0.1, 1.5])

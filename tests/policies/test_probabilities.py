@@ -13,6 +13,8 @@ from tests.support import assert_within_error
 DRAWS = 20_000
 RECORD = [(0, 1.0), (1, 1.0), (2, 0.0), (0, 0.0), (1, 0.0), (2, 0.0)]  # arms 0 and 1 tie
 MORE = [jb.Thompson(models.Gaussian()), jb.Thompson(models.Poisson()), jb.ExploreThenCommit(2)]
+# These take long to compile, and their own tests follow their choices.
+LEFT_OUT = jb.IDS, jb.OptimisticGittins, jb.KnowledgeGradient
 
 
 class Noisy(jb.IndexPolicy):
@@ -40,7 +42,9 @@ def shares(policy, state):
 
 
 @pytest.mark.slow_after_first
-@pytest.mark.parametrize("policy", [p for p in POLICIES + MORE if type(p) is not WinStay], ids=repr)
+@pytest.mark.parametrize(
+    "policy", [p for p in POLICIES + MORE if type(p) not in (WinStay, *LEFT_OUT)], ids=repr
+)
 def test_probabilities_are_those_of_choose(policy):
     state = jax.jit(state_after_record)(policy, jax.random.key(0))
     chances = np.asarray(jax.jit(policy.probabilities)(state), float)

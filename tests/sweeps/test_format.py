@@ -125,6 +125,18 @@ def test_runs_of_two_kinds_never_mix(name, reason, tmp_path):
 
 
 @pytest.mark.slow
+def test_runs_of_the_earlier_robust_ucb_take_no_more(tmp_path):
+    policy = jb.Rescaled(jb.RobustUCB(1, 1), 0, 2)
+    settings = {"horizon": 9, "arms": jb.Bernoulli([0.5, 0.4]), "policies": [policy]}
+    jb.sweep(settings, tmp_path, runs=3)
+    with h5netcdf.File(tmp_path / "results.nc", "r+") as stored:
+        del stored.attrs["methods"]  # as an earlier release left it
+    with pytest.raises(ValueError, match=r"cannot take new runs.*at one level"):
+        jb.sweep(settings, tmp_path, runs=4)
+    assert jb.load(tmp_path).sizes["run"] == 3
+
+
+@pytest.mark.slow
 def test_each_policy_has_its_own_precision_and_the_arms_their_digits(tmp_path):
     def sweep(policies, p=0.999, runs=4):
         arms = jb.Bernoulli([[1, p]])
