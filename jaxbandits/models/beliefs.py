@@ -1,7 +1,6 @@
 """What policies that look ahead ask of a Beta or a normal posterior, beyond a draw."""
 
-from typing import NamedTuple
-
+import equinox as eqx
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -11,7 +10,7 @@ from ..numerics.information import Information
 from .posteriors import BetaPosterior, NormalPosterior, Posterior
 
 
-class BetaBelief(NamedTuple):
+class BetaBelief(eqx.Module):
     """Each arm's mean θ is Beta(a, b), and a pull pays 1 with the chance θ."""
 
     a: Array
@@ -49,14 +48,14 @@ class BetaBelief(NamedTuple):
         return information.of_laws(largest.logit_of_beta(self.a, self.b), gaps, 1 / self.count)
 
 
-class NormalBelief(NamedTuple):
+class NormalBelief(eqx.Module):
     """Each arm's mean θ is normal with the variance std² / count, and a pull's noise is `std`.
 
     An arm whose count is 0 has no posterior yet, and the figures for it mean nothing.
     """
 
     total: Array
-    count: Array  # type: ignore[assignment]
+    count: Array
     std: Array
 
     @property

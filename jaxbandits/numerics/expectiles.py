@@ -114,7 +114,7 @@ def _expansion(level: Array, a: Array, b: Array) -> tuple[Array, ...]:
     z = _normal_start(level)
     start = z * jnp.sqrt(a * by_n * by_b) + z**2 * (0.14 * by_b + 0.22 * by_n)
     start = jnp.minimum(start, log1p(jnp.exp(level) * a * by_n))  # as (θ - x)⁺ ≤ (1 - x) θ
-    first = jnp.int32(0), start, start, start, start
+    first: tuple[Array, ...] = jnp.int32(0), start, start, start, start
     _, u, _, slope, bend = lax.while_loop(is_moving, advance, first)
     return log1p(a * by_b) + u, 1 / slope, -bend / slope / (2 * slope**2)
 
@@ -154,5 +154,5 @@ def _mean_excess(a: Array, b: Array, y: Array, excess: Array) -> Array:
     one, before = jnp.ones((), y.dtype), 1 / (b + 1)
     numerator, denominator, after = term(one, before)
     change = numerator / denominator
-    first = 2 * one, n * y * before + change, change, 1 / denominator, after
+    first: tuple[Array, ...] = 2 * one, n * y * before + change, change, 1 / denominator, after
     return lax.while_loop(is_moving, add, first)[1]

@@ -100,7 +100,7 @@ def _integrate(laws: UnimodalDensities) -> tuple[Array, Array]:
 
     first = jnp.min(jnp.where(rivals, low, jnp.inf))
     zeros = jnp.zeros_like(centre), jnp.zeros((count, count), centre.dtype)
-    start = first, step_from(first), jnp.full_like(centre, 1e-20), *zeros
+    start: tuple[Array, ...] = first, step_from(first), jnp.full_like(centre, 1e-20), *zeros
     *_, best, meetings = lax.while_loop(lambda state: state[1] < jnp.inf, advance, start)
     arms = jnp.arange(count, dtype=jnp.int32)
     return best, jnp.where(arms[:, None] == arms[None], 0, meetings)

@@ -149,7 +149,7 @@ def test_other_models_and_bad_priors_are_refused(kind):
 def test_other_refusals():
     with pytest.raises(TypeError, match="by name: model=Gaussian"):
         jb.OptimisticGittins(models.Gaussian(2))
-    with pytest.raises(ValueError, match="at most 256 arms, not 257. Use OptimisticGittins"):
+    with pytest.raises(ValueError, match=r"at most 256 arms, not 257\. Use OptimisticGittins"):
         jb.simulate(jb.IDS(), jb.Bernoulli([0.5] * 257), horizon=5)
     with pytest.raises(ValueError, match=r"does not take models\.Gaussian\(std=None\)"):
         jb.simulate(jb.MED(models.Gaussian(std=None)), FAR, horizon=5)
