@@ -43,14 +43,15 @@ def of_normal(odds: Array) -> Array:
 def rank_of_beta(a: Array, b: Array, odds: Array) -> Array:
     """-log(1 - x) for a Beta(a, b) θ.
 
-    The kernel expands it to second order about the first seven bits of log odds. Those seldom
-    change, so in most rounds only the arm that was pulled is solved for.
+    The kernel expands it to second order about the first seven bits of log odds, or fifteen in
+    float64. Those seldom change, so in most rounds only the arm that was pulled is solved for.
     """
     level = _log_odds(odds)
-    if target() != KERNEL or not is_single(level):
+    if target() != KERNEL:
         return _expansion(level, a, b)[0]
-    bits = lax.bitcast_convert_type(level, jnp.int32)
-    about = lax.bitcast_convert_type((bits + 2**16) & -(2**17), level.dtype)
+    kind, dropped = (jnp.int32, 2**17) if is_single(level) else (jnp.int64, 2**38)
+    bits = lax.bitcast_convert_type(level, kind)
+    about = lax.bitcast_convert_type((bits + dropped // 2) & -dropped, level.dtype)
     return polynomial(jnp.broadcast_to(level - about, a.shape), memoised(_expansion, about, a, b))
 
 
@@ -113,7 +114,7 @@ def _expansion(level: Array, a: Array, b: Array) -> tuple[Array, ...]:
     z = _normal_start(level)
     start = z * jnp.sqrt(a * by_n * by_b) + z**2 * (0.14 * by_b + 0.22 * by_n)
     start = jnp.minimum(start, log1p(jnp.exp(level) * a * by_n))  # as (θ - x)⁺ ≤ (1 - x) θ
-    first = jnp.int32(0), start, start, start, start
+    first: tuple[Array, ...] = jnp.int32(0), start, start, start, start
     _, u, _, slope, bend = lax.while_loop(is_moving, advance, first)
     return log1p(a * by_b) + u, 1 / slope, -bend / slope / (2 * slope**2)
 
@@ -153,5 +154,5 @@ def _mean_excess(a: Array, b: Array, y: Array, excess: Array) -> Array:
     one, before = jnp.ones((), y.dtype), 1 / (b + 1)
     numerator, denominator, after = term(one, before)
     change = numerator / denominator
-    first = 2 * one, n * y * before + change, change, 1 / denominator, after
+    first: tuple[Array, ...] = 2 * one, n * y * before + change, change, 1 / denominator, after
     return lax.while_loop(is_moving, add, first)[1]
