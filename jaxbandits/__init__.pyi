@@ -41,6 +41,7 @@ from .policies.allocation import Allocation as Allocation
 from .policies.base import Learner as Learner
 from .policies.base import Policy as Policy
 from .policies.base import Round as Round
+from .policies.bayes_optimal import BayesOptimal as BayesOptimal
 from .policies.bayes_ucb import BayesUCB as BayesUCB
 from .policies.elimination import SuccessiveElimination as SuccessiveElimination
 from .policies.exploration import ExplorationSampling as ExplorationSampling
@@ -48,13 +49,18 @@ from .policies.explore_first import ExploreThenCommit as ExploreThenCommit
 from .policies.explore_first import RoundRobin as RoundRobin
 from .policies.fixed_budget import SequentialHalving as SequentialHalving
 from .policies.fixed_budget import SuccessiveRejects as SuccessiveRejects
+from .policies.gittins import Gittins as Gittins
 from .policies.greedy import DecayingEpsilonGreedy as DecayingEpsilonGreedy
 from .policies.greedy import EpsilonGreedy as EpsilonGreedy
 from .policies.greedy import Greedy as Greedy
+from .policies.ids import IDS as IDS
 from .policies.imed import IMED as IMED
 from .policies.index import IndexPolicy as IndexPolicy
 from .policies.index import Stats as Stats
 from .policies.klucb import KLUCB as KLUCB
+from .policies.knowledge_gradient import KnowledgeGradient as KnowledgeGradient
+from .policies.med import MED as MED
+from .policies.optimistic_gittins import OptimisticGittins as OptimisticGittins
 from .policies.robust import RobustUCB as RobustUCB
 from .policies.softmax import Boltzmann as Boltzmann
 from .policies.softmax import SoftElim as SoftElim
@@ -82,3 +88,5 @@ from .theory.divergences import klinf_upper as klinf_upper
 from .theory.divergences import klinf_upper_solution as klinf_upper_solution
 from .theory.divergences import lower_bound as lower_bound
 from .theory.identification import characteristic_time as characteristic_time
+from .theory.optimal import gittins_index as gittins_index
+from .theory.optimal import optimal_regret as optimal_regret

@@ -8,6 +8,7 @@ import pandas as pd
 
 from ..numerics.estimates import margin
 from .cells import Cells, label_of
+from .optimum import Optimum
 from .results import Results, require_pairs
 
 
@@ -21,7 +22,9 @@ class PolicyColumns(NamedTuple):
     leads: np.ndarray  # whether it is its row's least, or a paired test cannot tell it from that
 
 
-def by_policy(results: Results, over: str | Sequence[str] = ()) -> PolicyColumns:
+def by_policy(
+    results: Results, over: str | Sequence[str] = (), optimum: bool = False
+) -> PolicyColumns:
     """The test is Student's, two-sided and at 5%, on the differences that `summarize` gives."""
     require_pairs(results)
     cells = Cells(results, over)
@@ -49,4 +52,5 @@ def by_policy(results: Results, over: str | Sequence[str] = ()) -> PolicyColumns
     behind = cells.sampling.summary(groups, regret, best.repeat(count))["difference"]
     freedom = np.minimum(freedom.ravel(), freedom.ravel()[best].repeat(count))
     is_worse = (behind.mean > margin(behind.stderr, freedom)).reshape(mean.shape)
-    return PolicyColumns(firsts(shared, row), policies, mean, stderr, ~is_worse & ~np.isnan(mean))
+    rows = firsts(shared, row).assign(**{"optimum": Optimum(cells).means(row)} if optimum else {})
+    return PolicyColumns(rows, policies, mean, stderr, ~is_worse & ~np.isnan(mean))

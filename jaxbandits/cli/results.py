@@ -10,7 +10,7 @@ import click
 
 from .inputs import import_option
 from .outputs import SweepFigure, outputs_in
-from .table import print_table, rounded
+from .table import LEADERS, in_columns, print_table, rounded
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -32,6 +32,12 @@ select_option = click.option(
 average_option = click.option(
     "--average", metavar="AXIS", multiple=True, help="Average over an axis."
 )
+optimum_option = click.option(
+    "--optimum",
+    is_flag=True,
+    default=None,
+    help="Show the least regret of any policy, for an average over instances from a Beta prior.",
+)
 math_option = click.option(
     "--math", is_flag=True, help="Set what labels hold between dollar signs as mathematics."
 )
@@ -47,12 +53,18 @@ math_option = click.option(
     help='Add the paired difference from a policy, such as UCB or "UCB, alpha=0.5".',
 )
 @click.option(
+    "--columns",
+    type=click.Choice(["policy"]),
+    help="Give each policy a column of mean ± error, with the best of each row in bold.",
+)
+@click.option(
     "--format",
     "form",
     type=click.Choice(["text", "csv", "markdown", "latex"], case_sensitive=False),
     default="text",
     show_default=True,
 )
+@optimum_option
 @math_option
 @import_option
 def table(
@@ -60,7 +72,9 @@ def table(
     select: Sequence[str],
     average: Sequence[str],
     against: str | None,
+    columns: str | None,
     form: str,
+    optimum: bool | None,
     math: bool,
     imports: Sequence[Path],
 ) -> None:
@@ -71,16 +85,23 @@ def table(
     """
     if math and form not in ("markdown", "latex"):
         raise click.UsageError("--math goes with --format markdown or latex")
+    if columns and against is not None:
+        raise click.UsageError("--columns tests against each row's best, so takes no --against")
+    from ..analysis.columns import by_policy
     from ..analysis.summaries import summarize
     from ..files import markup
     from ..files.output import csv_bytes
     from ..files.user_code import import_classes
 
     import_classes(imports)
-    found = summarize(_loaded(folder, select), average, against)
-    header, rows = list(found), rounded(found)
+    if columns:
+        header, rows = in_columns(by_policy(_loaded(folder, select), average, bool(optimum)), form)
+    else:
+        found = summarize(_loaded(folder, select), average, against, optimum=bool(optimum))
+        header, rows = list(found), rounded(found)
     if form == "text":
         print_table(header, rows)
+        click.echo(f"\n{LEADERS}\n" * bool(columns), nl=False)
     elif form == "csv":
         click.echo(csv_bytes(dict(zip(header, row, strict=True)) for row in rows), nl=False)
     else:  # as bytes, so that the file is UTF-8 whatever the console's encoding
@@ -110,6 +131,7 @@ def table(
 @click.option(
     "--ranked", is_flag=True, default=None, help="Show pulls by the arm's rank, best first."
 )
+@optimum_option
 @math_option
 @click.option(
     "--out",

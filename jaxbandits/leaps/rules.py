@@ -16,6 +16,7 @@ from ..policies.counts import BernoulliCounts, chances_after
 from ..policies.elimination import SuccessiveElimination
 from ..policies.explore_first import ExploreThenCommit, RoundRobin
 from ..policies.klucb import KLUCB
+from ..policies.optimistic_gittins import OptimisticGittins
 from ..policies.ucb import UCB
 from ..policies.unwrapping import unwrapped
 
@@ -121,6 +122,13 @@ def _klucb(policy: KLUCB, counts: BernoulliCounts, now: Round, last: Leap) -> Le
     return _while_leading(policy, counts, now, last)
 
 
+def _optimistic_gittins(policy: Any, counts: BernoulliCounts, now: Round, last: Leap) -> Leap:
+    """A low prior may hold a mean below the worst reward, which would then raise the score."""
+    leap = _while_leading(policy, counts, now, last)
+    falls = jnp.all((policy.belief(counts.tally).mean >= counts.worst) | ~leap.arms)
+    return leap._replace(rounds=jnp.where(falls, leap.rounds, 1))
+
+
 def _explore_then_commit(policy: Any, counts: BernoulliCounts, now: Round, last: Leap) -> Leap:
     n_arms, exploring = len(counts.pulls), now.t == 0
     length = jnp.minimum(policy.whole_passes(n_arms, now.horizon), now.horizon) * n_arms
@@ -143,6 +151,7 @@ def _elimination(policy: Any, counts: BernoulliCounts, now: Round, last: Leap) -
 _RULES: dict[type, Callable[[Any, BernoulliCounts, Round, Leap], Leap]] = {
     UCB: _while_leading,
     KLUCB: _klucb,
+    OptimisticGittins: _optimistic_gittins,
     RoundRobin: lambda policy, counts, now, last: Leap(last.arms, now.horizon),
     ExploreThenCommit: _explore_then_commit,
     SuccessiveElimination: _elimination,

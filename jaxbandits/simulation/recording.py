@@ -17,6 +17,7 @@ from ..parameters import as_count, batch_shape, in_trace
 from ..policies.base import Memory, Policy, Round, for_formulas, refuse
 from ..policies.bayes_ucb import BayesUCB
 from ..policies.elimination import SuccessiveElimination
+from ..policies.gittins import Gittins
 from ..policies.imed import IMED
 from ..policies.index import IndexPolicy, Stats
 from ..policies.klucb import KLUCB
@@ -99,12 +100,14 @@ def _interval(policy: Any, memory: Memory, now: Round) -> Interval:
     if isinstance(policy, SuccessiveElimination):
         mean, radius = memory.tally.mean, policy.radius(memory.tally, now.horizon)
         return Interval(mean - radius, mean + radius, active=policy.select(memory, now)[0].active)
-    if not isinstance(policy, IndexPolicy | KLUCB | RobustUCB | IMED):
+    if not isinstance(policy, IndexPolicy | KLUCB | RobustUCB | IMED | Gittins):
         refuse(policy, TypeError, _NEEDS)
     scores = policy.scores(memory, now := for_formulas(now))[1]
     match policy:
         case IMED():
             return Interval(jnp.full_like(scores, jnp.nan), jnp.full_like(scores, jnp.nan), -scores)
+        case Gittins():
+            return Interval(jnp.full_like(scores, jnp.nan), jnp.full_like(scores, jnp.nan), scores)
         case KLUCB():
             return Interval(policy.model.lower(memory, policy.level_in(memory, now)), scores)
         case RobustUCB():

@@ -12,6 +12,8 @@ PARTS = (
     "leaps",
     "trials",
     "heavy_tails",
+    "rivals",
+    "optimum",
     "sweeps",
     "gradients",
     "command",

@@ -26,6 +26,7 @@ def cases() -> dict[str, dict[str, Any]]:
         *(jb.DecayingEpsilonGreedy(), jb.SuccessiveElimination(), jb.Boltzmann(0.02)),
         *(jb.SoftElim(0.5), jb.Rescaled(jb.UCB(), -1, 2)),
         *(jb.TrackAndStop(), jb.TopTwo(), jb.SuccessiveRejects(), jb.SequentialHalving()),
+        *(jb.OptimisticGittins(), jb.IDS(), jb.KnowledgeGradient(), jb.MED()),
     ]
     found = {type(policy).__name__: case(policy, ten) for policy in plain}
     for model in (models.Gaussian(), models.Poisson(), models.Exponential()):

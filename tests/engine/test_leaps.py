@@ -33,6 +33,7 @@ def assert_same_law(one, other):
         jb.KLUCB(),
         jb.KLUCB(threshold="plus"),
         jb.KLUCB(batch=0.3),
+        jb.OptimisticGittins(),
         jb.ExploreThenCommit(7),
         jb.SuccessiveElimination(0.2),
     ],

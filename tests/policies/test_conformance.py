@@ -56,6 +56,8 @@ POLICIES = [
     jb.UCBTuned(),
     jb.UCBV(),
     jb.BayesUCB(),
+    jb.BayesOptimal(),
+    jb.Gittins(),
     jb.Boltzmann(0.1),
     jb.SoftElim(0.5),
     jb.TrackAndStop(),
@@ -70,7 +72,7 @@ POLICIES = [
     WinStay(),
 ]
 ARMS = jb.Bernoulli([0.55, 0.5, 0.2])
-HORIZON = 150
+HORIZON = 60  # within the reach of the tables
 
 
 def test_every_public_policy_is_covered():

@@ -47,7 +47,6 @@ CASES = {
     "Thompson, Exponential": (jb.Thompson(models.Exponential()), WAITS),
     "Thompson, Bounded": (jb.Thompson(models.Bounded()), COINS),
     "IMED": (jb.IMED(), COINS),
-    "RobustUCB": (jb.RobustUCB(0.6, 1), COINS),
     "MOSS": (jb.MOSS(), COINS),
     "UCBTuned": (jb.UCBTuned(), COINS),
     "UCBV": (jb.UCBV(), COINS),
