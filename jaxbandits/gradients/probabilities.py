@@ -14,7 +14,9 @@ from ..parameters import plays_as
 from ..policies.allocation import Allocation
 from ..policies.base import Policy, refuse
 from ..policies.counts import BernoulliCounts, chances_after
+from ..policies.exploration import ExplorationSampling
 from ..policies.explore_first import ExploreThenCommit, RoundRobin
+from ..policies.ids import IDS
 from ..policies.thompson import Thompson
 from ..policies.unwrapping import unwrapped
 from ..policies.wrapper import Wrapper
@@ -80,7 +82,7 @@ def relative_cost(policy: Policy) -> int:
     """The work of `probabilities`, against an index's."""
     if isinstance(policy, Wrapper):
         return relative_cost(policy.policy)
-    return 16 if isinstance(policy, Thompson) else 1
+    return 16 if isinstance(policy, Thompson | ExplorationSampling | IDS) else 1
 
 
 def passes_in_turn(policy: Policy, n_arms: int, horizon: Array) -> Any:

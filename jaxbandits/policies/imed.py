@@ -4,6 +4,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from ..models.base import Summary
+from ..models.unknown_variance import UnknownVariance, refuse_unknown_variance
 from .base import Round
 from .index import Ranking, unpulled_first
 from .modelled import Modelled
@@ -14,6 +15,11 @@ class IMED(Ranking, Modelled):
 
     Honda and Takemura (2015).
     """
+
+    def _check_structure(self) -> None:
+        super()._check_structure()
+        if isinstance(self.model, UnknownVariance):
+            refuse_unknown_variance(type(self).__name__)
 
     def divergence_index(self, summary: Summary, pulls: Array) -> tuple[Summary, Array]:
         summary, divergence = self.model.klinf(summary, jnp.max(summary.mean))

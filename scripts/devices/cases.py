@@ -27,6 +27,7 @@ def cases() -> dict[str, dict[str, Any]]:
         *(jb.SoftElim(0.5), jb.Rescaled(jb.UCB(), -1, 2)),
         *(jb.TrackAndStop(), jb.TopTwo(), jb.SuccessiveRejects(), jb.SequentialHalving()),
         *(jb.OptimisticGittins(), jb.IDS(), jb.KnowledgeGradient(), jb.MED()),
+        jb.ExplorationSampling(),
     ]
     found = {type(policy).__name__: case(policy, ten) for policy in plain}
     for model in (models.Gaussian(), models.Poisson(), models.Exponential()):
@@ -62,6 +63,8 @@ def cases() -> dict[str, dict[str, Any]]:
         "Allocation(Thompson), tempered, in batches and stopped, 2 arms": case(
             trial, two, feedback=jb.Feedback(every=10), stop=stopping.ProbabilityBest(0.99)
         ),
+        "Trial, 2 arms": case(jb.Trial(0, futility=(0.05, 0.9)), two, feedback=jb.Feedback(50)),
+        "Thompson of unknown variance, 3 arms": case(jb.Thompson(models.Gaussian(None)), waits),
         "UCB, by leaps, 2 arms": case(jb.UCB(), two, method="leap"),
         "KLUCB, by leaps, 2 arms": case(jb.KLUCB(), two, method="leap"),
         "UCB, in float64, 2 arms": case(jb.UCB(), jb.Gaussian([1e8 + 1, 1e8])),

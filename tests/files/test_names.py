@@ -116,13 +116,14 @@ def test_files_that_import_each_other_give_each_class_once(tmp_path, monkeypatch
 ASSUME_UNIT_RANGE = [
     *("UCB", "SuccessiveElimination", "MOSS", "UCBTuned", "UCBV", "BayesUCB", "SoftElim(1)"),
     *("KLUCB", "IMED", "Thompson", "KLUCB(Bounded)", "Allocation(UCB)"),
-    "ExplorationSampling",
+    *("ExplorationSampling", "BayesOptimal", "Gittins"),
     *("TrackAndStop", "TopTwo", "MED", "IDS", "KnowledgeGradient", "OptimisticGittins(10)"),
 ]
 ASSUME_NO_UNIT_RANGE = [
     *("RoundRobin", "Greedy", "ExploreThenCommit", "EpsilonGreedy", "DecayingEpsilonGreedy"),
     *("Boltzmann(1)", "RobustUCB(7, 0.7)", "Rescaled(UCB, 0, 5)"),
     *("KLUCB(Gaussian)", "IMED(Bounded(0, 120))", "SuccessiveRejects", "SequentialHalving"),
+    "Trial",
 ]
 
 

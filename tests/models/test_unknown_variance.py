@@ -77,7 +77,9 @@ def test_the_lower_bound_reads_each_arms_own_variance(offset):
 def test_what_it_cannot_serve_is_refused():
     arms, message = jb.Gaussian([0, 1]), r"does not take models.Gaussian\(std=None\)"
     with pytest.raises(ValueError, match=message):
-        jb.simulate(jb.IMED(UNKNOWN), arms, horizon=10)
+        jb.IMED(UNKNOWN)
+    with pytest.raises(ValueError, match=message):
+        jb.simulate(jb.MED(UNKNOWN), arms, horizon=10)
     with pytest.raises(ValueError, match=message):
         jb.simulate(jb.RoundRobin(), arms, horizon=10, stop=jb.stopping.GLR(model=UNKNOWN))
     with pytest.raises(ValueError, match=message):

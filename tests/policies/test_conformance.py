@@ -83,6 +83,7 @@ def test_every_public_policy_is_covered():
         jb.Learner,
         jb.IndexPolicy,
         jb.Wrapper,
+        jb.Trial,  # which stops, and so has tests of its own
     }
 
 
