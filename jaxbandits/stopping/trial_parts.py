@@ -36,8 +36,8 @@ class Randomisation(Learner):
 class TrialRule(ModelledRule):
     trial: Trial
 
-    @property
-    def model(self) -> Model:  # type: ignore[misc,override]
+    @property  # type: ignore[misc]
+    def model(self) -> Model:  # type: ignore[override]
         return self.trial.model
 
     def update(self, memory: Summary, arm: Array, reward: Array, stream: Stream) -> Summary:
