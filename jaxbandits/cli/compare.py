@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from ..engine.loop.feedback import Feedback
     from .bandits import Bandits
     from .comparison import Average, Jobs, Ranking
+    from .ranges import Range
+
+    Ranges = dict[str, dict[str, Range]]
 
 DEFAULT_POLICIES = {
     "step": ("ExploreThenCommit", "EpsilonGreedy", "UCB", "KLUCB", "IMED", "Thompson"),
@@ -24,6 +27,7 @@ DEFAULT_POLICIES = {
 LEAP_BY_BATCHES = ("RoundRobin", "EpsilonGreedy", "IMED", "Thompson")
 DEFAULT_RUNS = 1000  # shared among the instances
 MAX_POLICIES = 100
+_HEADINGS = {"regret": "regret", "regret_if_shipped": "if shipped", "difference": "above best"}
 _NEED_A_RANGE = ("KLUCB", "IMED", "Thompson")  # under their default model
 
 
@@ -57,6 +61,12 @@ _NEED_A_RANGE = ("KLUCB", "IMED", "Thompson")  # under their default model
     help="First set the rule, for each policy, so that this share of runs stops when every arm "
     "is the even mix of all.",
 )
+@click.option(
+    "--ranges/--no-ranges",
+    default=True,
+    help="With --data, give ranges that cover the table's own sampling error. They take up to as "
+    "many runs again.  [default: ranges]",
+)
 @inputs.seed_option
 @click.option(
     "--method",
@@ -75,6 +85,7 @@ def compare(
     feedback: "Feedback | None",
     stop: str | None,
     rate: float | None,
+    ranges: bool,
     seed: int,
     method: str,
     engine: str | None,
@@ -95,6 +106,7 @@ def compare(
     from ..engine.execution.progress import reporting
     from . import comparison
     from .notices import print_feedback, print_if_single
+    from .ranges import Plausible
 
     if len(texts) > MAX_POLICIES:
         raise ValueError(f"that is {len(texts)} policies, and the limit is {MAX_POLICIES}")
@@ -113,23 +125,33 @@ def compare(
     schedule = print_feedback(feedback)
     bandits.announce()
 
-    planned = jobs, calibrations, comparison.on_null_arms(jobs) if stop else {}
-    rounds = sum(map(comparison.rounds_in, planned))
+    is_table = bandits.groups[0].trials is not None
+    plausible = Plausible(bandits.groups, runs, seed) if ranges and is_table else None
+    if is_table:
+        _print_leader(bandits, seed)
+
+    def plans(jobs: "Jobs") -> "list[Jobs]":
+        nulls = comparison.on_null_arms(jobs) if stop else {}
+        return [jobs, plausible.jobs(jobs) if plausible else {}, nulls]
+
+    rounds = sum(map(comparison.rounds_in, (calibrations, *plans(jobs))))
     with reporting(None, rounds) as report:
         if rate:
             jobs = comparison.with_calibrated_rules(jobs, calibrations, rate, report)
-        results = comparison.averages(jobs, report)
-        nulls = comparison.averages(comparison.on_null_arms(jobs) if stop else {}, report)
+        results, drawn, nulls = comparison.averages_of(plans(jobs), report)
     ranked = comparison.ranking(results)
     _print_ranking(ranked)
     print_if_single(runs)
+    spans = plausible.ranges(results, drawn, next(iter(ranked))) if plausible else {}
+    if spans:
+        _print_ranges(ranked, spans)
     more, bound = _report_designs(ranked, nulls, jobs, rate) if stop else {}, None
     if not stop:
         bound = comparison.applicable_bound(list(policies.values()), bandits.groups, horizon)
     if bound is not None:
         reached = bound * math.log(horizon)
         click.echo(f"Asymptotic lower bound: {bound:.5g} log T = {reached:.5g}.")
-    files = _files(results, ranked, more, bound, f"{setting}\n{schedule}".strip())
+    files = _files(results, ranked, spans, more, bound, f"{setting}\n{schedule}".strip())
     outputs.write(files)
     outputs.discard(name for name in COMPARE_FILES if name not in files)
     click.echo(f"Wrote {', '.join(files)} in {click.format_filename(out)}.")
@@ -158,16 +180,54 @@ def _describe(bandits: "Bandits", runs: int) -> str:
     return f"Mean over {bandits.instances:,} instances of {arms}, each with {counted(runs, 'run')}"
 
 
+def _print_leader(bandits: "Bandits", seed: int) -> None:
+    from ..arms.gaps import exact_means
+    from .ranges import leaders_chance
+
+    (group, *_), chance = bandits.groups, leaders_chance(bandits.groups, seed)
+    leader = "an instance's leader is on average"
+    if bandits.instances == 1:
+        leader = f"its leader, {group.arm_names[0][exact_means(group.arms).argmax()]!r}, is"
+    shown = "above 99%" if chance > 0.99 else f"{chance:.0%}"
+    click.echo(f"The table is only a sample: {leader} truly the best with probability {shown}.")
+
+
 def _print_ranking(ranked: "Ranking") -> None:
+    first = next(iter(ranked.values()))
+    names = [name for name in _HEADINGS if name in first]
+    places = decimals_for(*zip(*(figures["regret"] for figures in ranked.values()), strict=True))
     rows = [
-        (text, [*figures["regret"], *(figures["difference"] if place else ())])
-        for place, (text, figures) in enumerate(ranked.items())
+        [text, *(f"{value:.{places}f}" for name in names for value in figures[name])]
+        for text, figures in ranked.items()
     ]
-    places = decimals_for((row[0] for _, row in rows), (row[1] for _, row in rows))
-    cells = [[text, *(f"{value:.{places}f}" for value in row), "", ""][:5] for text, row in rows]
+    rows[0][-2:] = "", ""
+    header = [x for name in names for x in (_HEADINGS[name], "stderr")]
     click.echo()
-    print_table(["policy", "regret", "stderr", "above best", "paired stderr"], cells)
+    print_table(["policy", *header[:-1], "paired stderr"], rows)
     click.echo()
+    if "regret_if_shipped" in first:
+        click.echo(
+            "Regret ends at the stop. The ranks are by regret if shipped, where the arm that is "
+            "named then plays on to the horizon.\n"
+        )
+
+
+def _print_ranges(ranked: "Ranking", spans: "Ranges") -> None:
+    best, *others = ranked
+    widths = [high - low for low, high in (own["regret"] for own in spans.values())]
+    places = decimals_for(widths, widths)
+    rows = [
+        [text, *(f"{low:z.{places}f} to {high:z.{places}f}" for low, high in spans[text].values())]
+        for text in ranked
+    ]
+    rows[0][-1] = ""
+    click.echo(
+        "Those errors take the table as the truth. With its sampling error, 95% ranges are:\n"
+    )
+    print_table(["policy", *(_HEADINGS[name] for name in spans[best])], rows)
+    click.echo()
+    if unsure := [text for text in others if spans[text]["difference"].low <= 0]:
+        click.echo(f"The table does not show that {best} saves anything on {', '.join(unsure)}.\n")
 
 
 def _report_designs(
@@ -179,6 +239,7 @@ def _report_designs(
 
     found = {text: judged(figures, nulls.get(text)) for text, figures in ranked.items()}
     print_designs(list(found), list(found.values()))
+    click.echo("Named the best is the share of all runs, stopped or not. It is not the power.")
     rules = {text: repr(jobs[text][0].rule) for text in ranked}
     if rate:
         click.echo(f"The rules, set on other runs for {100 * rate:g}% of false winners:")
@@ -189,15 +250,30 @@ def _report_designs(
 def _files(
     results: "dict[str, Average]",
     ranked: "Ranking",
+    spans: "Ranges",
     more: dict[str, Any],
     bound: float | None,
     title: str,
 ) -> dict[str, bytes]:
     from ..plots.curves import comparison_figure
     from ..plots.stopping import design_figure
+    from ..stopping.figures import columns
+
+    def losses(text: str) -> dict[str, float]:
+        found = {}
+        for name in (name for name in _HEADINGS if name in ranked[text]):
+            column = "above_best" if name == "difference" else name
+            if name != "regret" and (spans or more):
+                found |= columns({column: ranked[text][name]})
+            if spans:
+                found |= dict(
+                    zip((f"{column}_low", f"{column}_high"), spans[text][name], strict=True)
+                )
+        return found
 
     summary = (  # it has the ends of the curves, so that the two files agree to the last digit
         {"policy": text, "regret": results[text].mean[-1], "stderr": results[text].stderr[-1]}
+        | losses(text)
         | more.get(text, {})
         for text in ranked
     )
@@ -206,9 +282,10 @@ def _files(
         for text in ranked
         for t, mean, stderr in zip(*results[text][:3], strict=True)
     )
+    bars = {text: own["regret"] for text, own in spans.items()}
     return {
         "summary.csv": output.csv_bytes(summary),
         "curves.csv": output.csv_bytes(curves),
         # In the order typed, so that a policy keeps its colour from one figure to the next.
-        "regret.png": output.figure_bytes(comparison_figure(results, bound, title)),
+        "regret.png": output.figure_bytes(comparison_figure(results, bound, title, bars)),
     } | ({"stopping.png": output.figure_bytes(design_figure(results, title))} if more else {})

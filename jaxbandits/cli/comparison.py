@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from ..arms.null import pooled
 from ..engine.execution.executor import Block, Task, execute
 from ..engine.execution.job import Job
 from ..engine.execution.progress import Progress
+from ..engine.execution.tiles import Tiling, choose_tiling
 from ..files.groups import InstanceGroup
 from ..files.rescaling import reward_range
 from ..numerics.estimates import Estimate, RunningEstimate
@@ -27,6 +28,7 @@ from ..theory.divergences import lower_bound
 
 MAX_RUNS = 10**8  # of all policies and instances together; each keeps its final regret
 _FALSE_WINNERS = 500  # that a calibration meets, which sets its rate to within 4.5% of itself
+_LOSSES = ("regret", "regret_if_shipped", "difference")
 
 Jobs = dict[str, list[Job]]
 """For each policy, the jobs that play every instance, in the order of the groups."""
@@ -47,6 +49,19 @@ class Average(NamedTuple):
     correct: Any = None
     stopped_at: Any = None
     largest: Any = None  # of its statistic
+    simple_regret: Any = None
+
+    @property
+    def losses(self) -> dict[str, np.ndarray]:
+        """Each run's regret, and with a stopping rule its regret if shipped, as in `Result`."""
+        if self.stopped is None:
+            return {"regret": self.final}
+        later = (self.t[-1] - self.stopped_at) * self.simple_regret
+        return {"regret": self.final, "regret_if_shipped": self.final + later}
+
+    @property
+    def ranked_by(self) -> str:
+        return "regret" if self.stopped is None else "regret_if_shipped"
 
     @property
     def freedom(self) -> int:
@@ -56,17 +71,23 @@ class Average(NamedTuple):
 
 def ranking(results: Mapping[str, Average]) -> Ranking:
     """Each policy's figures, as in `summarize` over the instances and against the best."""
-    names = sorted(results, key=lambda name: results[name].mean[-1])
-    instances, runs = results[names[0]].final.shape
+    first = next(iter(results.values()))
+    losses, (instances, runs) = {name: x.losses for name, x in results.items()}, first.final.shape
+    names = sorted(results, key=lambda name: losses[name][first.ranked_by].mean(dtype=float))
 
     def stacked(field: str) -> np.ndarray:
         return np.concatenate([getattr(results[name], field) for name in names])
 
-    has_rule = results[names[0]].stopped is not None
+    has_rule = first.stopped is not None
     stops = [stacked(field) for field in ("stopped", "correct", "stopped_at") if has_rule]
     policy, instance = np.divmod(np.arange(len(names) * instances), instances)
     sampling = Sampling(np.broadcast_to(True, (len(policy), runs)), instance)
-    found = sampling.summary(policy, stacked("final"), np.zeros(len(names), int), stops)
+    ranked = np.concatenate([losses[name][first.ranked_by] for name in names])
+    found = sampling.summary(policy, ranked, np.zeros(len(names), int), stops)
+    if has_rule:
+        found = sampling.summary(policy, stacked("final")) | {
+            first.ranked_by if name == "regret" else name: x for name, x in found.items()
+        }
     return {
         name: {figure: Estimate(mean[row], stderr[row]) for figure, (mean, stderr) in found.items()}
         for row, name in enumerate(names)
@@ -103,24 +124,36 @@ def rounds_in(jobs: Jobs) -> int:
 
 
 def averages(jobs: Jobs, progress: Progress) -> dict[str, Average]:
-    sums = {name: [_Sums(name, job) for job in jobs[name]] for name in jobs}
-    tasks = (Task(each.job, tag=each) for group in sums.values() for each in group)
-    with contextlib.closing(execute(tasks)) as blocks:
+    return averages_of([jobs], progress)[0]
+
+
+def averages_of(plans: Sequence[Jobs], progress: Progress) -> list[dict[str, Average]]:
+    """Of several plans for the same policies. Those on the same shapes share one program."""
+    sums = [{name: [_Sums(name, job) for job in x[name]] for name in x} for x in plans]
+
+    def tasks() -> Iterator[Task]:
+        for name in plans[0]:
+            tilings: dict[Any, Tiling] = {}
+            for each in (each for plan in sums for each in plan.get(name, ())):
+                if (kind := each.job.trace_info.identity) not in tilings:
+                    tilings[kind] = choose_tiling(each.job)
+                yield Task(each.job, tiling=tilings[kind], tag=each)
+
+    with contextlib.closing(execute(tasks())) as blocks:
         for block in blocks:
             progress(block.rounds)
             if block.finished:
                 block.task.tag.add(block)
+    return [{name: _average(name, parts) for name, parts in plan.items()} for plan in sums]
 
-    def average(name: str) -> Average:
-        by_block = (values for each in sums[name] for values in each.finals)
-        runs, by_field = jobs[name][0].runs, zip(*by_block, strict=True)
-        final, *ends = (np.concatenate(values).reshape(-1, runs) for values in by_field)
-        unconverged = [each.unconverged for each in sums[name]]
-        warn_of_failures(unconverged, f"{name}: ", "unconverged in a sweep's results")
-        parts = [each.regret.estimate.summed(weight=1 / len(final)) for each in sums[name]]
-        return Average(jobs[name][0].save_at, *Estimate.total(parts), final, *ends)
 
-    return {name: average(name) for name in jobs}
+def _average(name: str, sums: Sequence["_Sums"]) -> Average:
+    job, by_block = sums[0].job, (values for each in sums for values in each.finals)
+    final, *ends = (np.concatenate(x).reshape(-1, job.runs) for x in zip(*by_block, strict=True))
+    unconverged = [each.unconverged for each in sums]
+    warn_of_failures(unconverged, f"{name}: ", "unconverged in a sweep's results")
+    parts = [each.regret.estimate.summed(weight=1 / len(final)) for each in sums]
+    return Average(job.save_at, *Estimate.total(parts), final, *ends)
 
 
 class _Sums:
@@ -142,7 +175,8 @@ class _Sums:
             self.regret.add(lanes // self.job.runs, saved.regret)
             self.finals.append([saved.regret[:, -1].copy()])
             if (ends := final.verdict) is not None:
-                self.finals[-1] += ends.stopped, ends.correct, ends.stopped_at, final.largest
+                self.finals[-1] += ends.stopped, ends.correct, ends.stopped_at
+                self.finals[-1] += final.largest, ends.simple_regret
             self._added = lanes[-1] + 1
             self.unconverged += int(final.unconverged.sum())
 
@@ -216,6 +250,6 @@ def with_calibrated_rules(jobs: Jobs, planned: Jobs, rate: float, progress: Prog
 
 def judged(summary: Mapping[str, Estimate], null: Average | None) -> dict[str, Estimate]:
     """The figures of a policy's stopping rule."""
-    found = {name: x for name, x in summary.items() if name not in ("regret", "difference")}
+    found = {name: x for name, x in summary.items() if name not in _LOSSES}
     found["rounds_p90"] = Estimate(int(found["rounds_p90"].mean), found["rounds_p90"].stderr)
     return found | {"false_winners": mean_of(null.stopped) if null else Estimate(0.0, 0.0)}

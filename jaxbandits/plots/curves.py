@@ -67,15 +67,41 @@ def as_constant(lower_bound: Any) -> float:
     return float(np.squeeze(lower_bound))
 
 
-def comparison_figure(results: Mapping[str, Any], lower_bound: float | None, title: str) -> Figure:
-    """The curves on linear axes, beside the same on logarithmic ones, which part the best."""
+def comparison_figure(
+    results: Mapping[str, Any],
+    lower_bound: float | None,
+    title: str,
+    ranges: Mapping[str, tuple[float, float]] | None = None,
+) -> Figure:
+    """The curves on linear axes, beside the same on logarithmic ones, which part the best.
+
+    `ranges` of the final regret, which cover the sampling error of a table, stand as bars.
+    """
     curves, panels = _curves(results), new_panels(2)
     for ax, log in zip(panels, (False, True), strict=True):
         _draw(ax, curves, lower_bound, log, log, False)
     panels[0].set_ylabel("Mean regret, with 95% bands")
     panels[1].set_ylabel("")
+    if ranges:
+        _draw_ranges(panels[0], curves, ranges)
     share_legend(figure := titled(panels[0], title))
     return figure
+
+
+def _draw_ranges(
+    ax: Axes, curves: "list[Curve]", ranges: Mapping[str, tuple[float, float]]
+) -> None:
+    horizon, ticks = curves[0][1][-1], ax.get_xticks()
+    step = horizon * min(0.025, 0.25 / len(curves))
+    for place, (label, _, mean, *_) in enumerate(curves, 1):
+        x, colour = horizon + place * step, style_of(ax, label)["color"]
+        ax.plot([x, x], ranges[label], color=colour, linestyle="-")
+        ax.plot(x, mean[-1], color=colour, marker="o", markersize=2)
+    ax.set_xticks(ticks[(ticks >= 0) & (ticks <= horizon)])
+    ax.set_xlim(0, horizon + (len(curves) + 1) * step)
+    ax.autoscale(axis="y")
+    ax.set_ylim(bottom=0)
+    ax.set_xlabel("Round t\n(bars: 95% ranges, with the table's sampling error)")
 
 
 Curve = tuple[str, np.ndarray, np.ndarray, np.ndarray, int]

@@ -53,7 +53,8 @@ class Job:
     """Lanes are numbered row-major over (*shape, runs).
 
     A caller that splits its work sets `instances`, the number of each instance of the arms in
-    row-major order, so that every part gets the rewards that it would get in the whole.
+    row-major order, so that every part gets the rewards that it would get in the whole. With
+    `first_runs`, each instance's runs are numbered from its entry.
     """
 
     policy: Policy
@@ -71,6 +72,7 @@ class Job:
     rule: Rule | None = None
     enforces: bool = True  # or else the rule's statistic is only watched
     given: Any = None  # an array for the observer, with a row for each lane
+    first_runs: np.ndarray | None = None
     x64: bool = dataclasses.field(default_factory=lambda: bool(jax.enable_x64.value))
 
     def check_assumptions(self) -> None:
@@ -213,6 +215,8 @@ class Job:
         numbers = numbers.take(np.arange(count), mode="clip")
         cells, run = np.divmod(numbers, self.runs)
         instance = position_in(batch_shape(self.arms), self.shape, cells)
+        if self.first_runs is not None:
+            run = run + np.ravel(self.first_runs)[instance]
         if self.instances is not None:
             instance = np.ravel(self.instances)[instance]
         own = split_cells(self._traced_setting[0], self.shape, cells)[0]
