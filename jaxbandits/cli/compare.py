@@ -214,7 +214,7 @@ def _print_ranking(ranked: "Ranking") -> None:
 
 def _print_ranges(ranked: "Ranking", spans: "Ranges") -> None:
     best, *others = ranked
-    widths = [high - low for low, high in (own["regret"] for own in spans.values())]
+    widths = [high - low for own in spans.values() for low, high in own.values()]
     places = decimals_for(widths, widths)
     rows = [
         [text, *(f"{low:z.{places}f} to {high:z.{places}f}" for low, high in spans[text].values())]

@@ -99,14 +99,18 @@ def plan(
 ) -> Jobs:
     """Checked jobs for each policy, so that any refusal comes before any work."""
     require_few_runs(runs * len(policies) * sum(len(group.numbers) for group in groups))
+    options |= {"runs": runs, "in_blocks": True}
 
     def checked(name: str, group: InstanceGroup) -> Job:
         try:
             job = job_for(policies[name], group.arms, instances=group.numbers, **options)
+            # Tracing may refuse it too. The others are traced later, while earlier ones play.
+            if group is groups[0] or group is groups[-1]:
+                _ = job.trace_info
         except (TypeError, ValueError) as error:
             raise ValueError(f"{name}: {error}") from None
         job.check_assumptions()
-        return dataclasses.replace(job, runs=runs)  # it is played in blocks, so any size fits
+        return job
 
     return {name: [checked(name, group) for group in groups] for name in policies}
 

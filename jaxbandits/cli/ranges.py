@@ -15,6 +15,7 @@ from ..numerics.estimates import Estimate, margin
 from .comparison import Average, Jobs
 
 _FOR_QUANTILES = 39  # draws, of which the least and the greatest span 95%
+_ENOUGH = 1000  # instances that have a single run on each set
 
 
 class Range(NamedTuple):
@@ -28,7 +29,8 @@ class _Draws(NamedTuple):
     arms: Arms | None  # of the cells that are played
     instances: np.ndarray  # [played]: the number of each one's instance
     draws: np.ndarray  # [played]: that of its draw
-    rows: np.ndarray  # [2, instances, draws]: where each cell is played, or -1 if it has no regret
+    chosen: np.ndarray  # a mask of the instances that have draws
+    rows: np.ndarray  # [2, chosen, draws]: where each cell is played, or -1 if it has no regret
 
 
 class Plausible:
@@ -43,18 +45,22 @@ class Plausible:
         half = max(runs // 2, min(runs, 2) if instances == 1 else 1)
         self.draws = min(half, max(_FOR_QUANTILES + 1, math.isqrt(5 * half * instances)))
         self.runs = half // self.draws  # on each draw
-        self._groups = [self._drawn(group, random) for group in groups]
+        chosen = random.permutation(instances) < (_ENOUGH if half == 1 else instances)
+        self._groups = [self._drawn(group, chosen[group.numbers], random) for group in groups]
 
-    def _drawn(self, group: InstanceGroup, random: np.random.Generator) -> _Draws:
+    def _drawn(
+        self, group: InstanceGroup, chosen: np.ndarray, random: np.random.Generator
+    ) -> _Draws:
         sample = Sample.of(group.arms, group.trials)
         means = sample.plausible_means(self.draws, random)
         played, repeats = np.ptp(means, axis=-1) > 0, (means[0] == means[1]).all(-1)
         played[1] &= ~repeats
+        played &= chosen[:, None]
         rows = np.where(played, played.cumsum().reshape(played.shape) - 1, -1)
         rows[1] = np.where(repeats, rows[0], rows[1])
         _, instances, draws = np.nonzero(played)
         arms = with_means(group.arms, sample, instances, means[played]) if played.any() else None
-        return _Draws(arms, group.numbers[instances], draws, rows)
+        return _Draws(arms, group.numbers[instances], draws, chosen, rows[:, chosen])
 
     def jobs(self, jobs: Jobs) -> Jobs:
         def of(job: Job, drawn: _Draws) -> Job:
@@ -78,18 +84,19 @@ class Plausible:
             played = drawn[name].losses[figure] if drawn else np.zeros((0, self.runs))
             return own[name].losses[figure], self._by_cell(played)
 
+        chosen = np.concatenate([each.chosen for each in self._groups])
         found: dict[str, dict[str, Range]] = {name: {} for name in own}
         for name in own:
             for figure in own[name].losses:
-                low, high = spanned(*runs(name, figure))
+                low, high = spanned(chosen, *runs(name, figure))
                 found[name][figure] = Range(max(low, 0), high)
             ranked = own[name].ranked_by
             pairs = zip(runs(name, ranked), runs(best, ranked), strict=True)
-            found[name]["difference"] = spanned(*(x - y for x, y in pairs))
+            found[name]["difference"] = spanned(chosen, *(x - y for x, y in pairs))
         return found
 
     def _by_cell(self, played: np.ndarray) -> np.ndarray:
-        """[2, instances, draws, runs], from a row for each cell that was played."""
+        """[2, chosen, draws, runs], from a row for each cell that was played."""
         rows, first = [], 0
         for drawn in self._groups:
             rows.append(np.where(drawn.rows < 0, -1, drawn.rows + first))
@@ -97,25 +104,26 @@ class Plausible:
         return np.vstack([played, np.zeros(self.runs)])[np.concatenate(rows, axis=1)]
 
 
-def spanned(own: np.ndarray, drawn: np.ndarray) -> Range:
+def spanned(chosen: np.ndarray, own: np.ndarray, drawn: np.ndarray) -> Range:
     """A 95% range for a figure's mean over instances, which joins those of both sets.
 
-    `own` has its [instances, runs] on the table's arms, and `drawn` [2, instances, draws, runs].
+    `own` has its [instances, runs] on the table's arms, and `drawn` [2, chosen, draws, runs].
     """
     each = Estimate.over_runs(own, axis=-1)
     centre, stderr = each.summed(weight=1 / len(own))
     noise = float(np.nan_to_num(margin(stderr, own.size - len(own))))
     ends = [centre - noise, centre + noise]
-    luck = (own - each.mean[:, None])[:, : drawn[0, 0].size].reshape(drawn.shape[1:])
+    seen = each.mean[chosen, None]
+    luck = (own[chosen] - seen)[:, : drawn[0, 0].size].reshape(drawn.shape[1:])
     for runs in drawn:
         slope = _slope(luck, runs)
-        means = (runs - slope * luck).mean(-1)  # [instances, draws]
+        means = (runs - slope * luck).mean(-1)  # [chosen, draws]
         if means.shape[1] >= _FOR_QUANTILES:
             low, middle, high = np.quantile(means.mean(0), [0.025, 0.5, 0.975], method="weibull")
         else:  # then their mean over the instances is taken to be normal
-            strays = Estimate.over_runs((means - each.mean[:, None]).ravel(), axis=0)
-            reach = margin(strays.stderr * means.shape[1] ** 0.5, means.size - 1)
-            low, middle, high = means.mean() + reach * np.array([-1, 0, 1])
+            shift = Estimate.over_runs((means - seen).ravel(), axis=0)
+            reach = margin(shift.stderr * means.shape[1] ** 0.5, means.size - 1)
+            low, middle, high = centre + shift.mean + reach * np.array([-1, 0, 1])
         down, up = np.hypot([middle - low, high - middle], slope * noise)
         ends += middle - down, middle + up
     return Range(float(np.min(ends)), float(np.max(ends)))

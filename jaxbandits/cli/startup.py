@@ -15,13 +15,16 @@ from typing import Any
 import platformdirs
 
 CACHE_BYTES = 2**29
-_ENTRIES = "*-cache"
+_PROGRAMS, _KERNELS = "*-cache", "*-kernel"
 _JAX_CACHE = "jax._src.compilation_cache"
 
 
 @contextlib.contextmanager
 def compilation_cache() -> Iterator[None]:
-    """Turn on JAX's persistent cache, through the variables that JAX reads as it is imported."""
+    """Turn on JAX's persistent cache, through the variables that JAX reads as it is imported.
+
+    The kernel compiler keeps its code in the same folder.
+    """
     own = platformdirs.user_cache_path("jaxbandits")
     named = os.environ.get("JAX_COMPILATION_CACHE_DIR", str(own))
     folder, show = Path(named), warnings.showwarning
@@ -54,10 +57,14 @@ def compilation_cache() -> Iterator[None]:
     finally:
         for name in added:
             del os.environ[name]
-        for entry in own.glob(_ENTRIES) if in_own else ():  # JAX gave new ones the umask's mode
+        for entry in _entries(own) if in_own else ():  # JAX gave new ones the umask's mode
             with contextlib.suppress(OSError):
                 if not (entry.is_symlink() or _is_safe(entry.stat())):
                     entry.chmod(0o600)
+
+
+def _entries(folder: Path) -> list[Path]:
+    return [*folder.glob(_PROGRAMS), *folder.glob(_KERNELS)]
 
 
 def _arose_in_cache(error: BaseException | None) -> bool:
@@ -67,7 +74,7 @@ def _arose_in_cache(error: BaseException | None) -> bool:
 
 def _drop_damaged(folder: Path) -> None:
     """JAX never overwrites an entry that it cannot read, and does not say which it was."""
-    for entry in folder.glob(_ENTRIES):
+    for entry in folder.glob(_PROGRAMS):
         with contextlib.suppress(OSError):
             contents = entry.read_bytes()
             try:
@@ -97,7 +104,7 @@ def _secured(folder: Path) -> bool:
         if not (folder.is_dir() and (os.name == "nt" or folder.stat().st_uid == os.geteuid())):
             return False
         folder.chmod(0o700)
-        for entry in folder.glob(_ENTRIES):
+        for entry in _entries(folder):
             with contextlib.suppress(FileNotFoundError):  # another command has dropped it
                 status = entry.lstat()
                 if not (was_safe and stat.S_ISREG(status.st_mode) and _is_safe(status)):
@@ -110,7 +117,7 @@ def _secured(folder: Path) -> bool:
 def _trim(folder: Path) -> None:
     """Drop the entries least lately read. JAX's own limit reads the whole folder at each write."""
     with contextlib.suppress(OSError):
-        entries, size = {file: file.stat() for file in folder.glob(_ENTRIES)}, 0
+        entries, size = {file: file.stat() for file in _entries(folder)}, 0
         for file in sorted(entries, key=lambda file: -entries[file].st_atime):
             if (size := size + entries[file].st_size) > CACHE_BYTES:
                 file.unlink()
@@ -126,6 +133,17 @@ def rare_garbage_collection() -> Iterator[None]:
         yield
     finally:
         gc.set_threshold(*thresholds)
+
+
+@contextlib.contextmanager
+def quick_turns() -> Iterator[None]:
+    """While this thread traces, the others wait for a turn at each return from LLVM or a kernel."""
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(2e-4)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(interval)
 
 
 def devices_in_use() -> str:

@@ -6,15 +6,18 @@ import functools
 import math
 import os
 import threading
+import time
 import uuid
 from collections.abc import Iterator
 from typing import Any
 
+import llvmlite
 import llvmlite.binding as llvm
 import numpy as np
 
+from .cache import Entry
 from .ir import Target
-from .kernels import Kernel, optimised
+from .kernels import PASSES, Kernel, optimised
 
 # As in XLA's own code, subnormal numbers count as 0. They would also be very slow.
 _FLUSHING = {
@@ -60,6 +63,7 @@ ret void
 }}"""
 _BRIEF = Target(1, unrolled=0, registers=0, stack=2048)
 _TUNED = _BRIEF._replace(unrolled=800, chain=80)
+_PATIENCE = 1e-4  # seconds of a draft's play for each line, which is more than optimising it takes
 _OPTIONS = threading.Lock()
 _SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int32, ctypes.c_void_p)
 
@@ -82,12 +86,21 @@ def _native_width() -> int:
 
 
 class HostKernel:
-    """A lane's results are the same for every target, which may be given as a width."""
+    """A lane's results are the same for every target, which may be given as a width.
 
-    def __init__(self, kernel: Kernel, target: int | Target, triple: str | None = None) -> None:
+    A `draft` skips LLVM's optimisations, which are most of its time, and plays a few times slower.
+    It is compiled again in full once it has played for as long as that takes.
+    """
+
+    def __init__(
+        self, kernel: Kernel, target: int | Target, triple: str | None = None, draft: bool = False
+    ) -> None:
         self.kernel, triple = kernel, triple or llvm.get_process_triple()
         code = kernel.written(_TUNED._replace(width=target) if isinstance(target, int) else target)
-        self.width = code.target.width
+        self.width, self._draft = code.target.width, draft
+        self._seconds_left = _PATIENCE * len(code.lines)
+        self._libraries: list[Any] = []  # a draft's too, in which other threads may still be
+        self._lock = threading.Lock()
         processor = triple.partition("-")[0].replace("arm64", "aarch64")
         declared, before, after = _FLUSHING.get(processor, ("", "", ""))
         self.scratch_bytes, pointers = code.scratch_bytes, kernel.pointers
@@ -103,8 +116,8 @@ class HostKernel:
         )
 
     def compile(self) -> "HostKernel":
-        self._linked = linked(self.source, self.width, "play_lanes")
-        self._play = _SIGNATURE(self._linked["play_lanes"])
+        self._libraries.append(linked(self.source, self.width, "play_lanes", self._draft))
+        self._play = _SIGNATURE(self._libraries[-1]["play_lanes"])
         return self
 
     def __call__(self, shared: Any, lanes: Any) -> Any:
@@ -123,23 +136,45 @@ class HostKernel:
         made = [np.empty((*like.shape, lanes), like.dtype) for like in program.outputs]
         arrays = np.array([x.ctypes.data for x in given + made], np.uintp)
         scratch = np.empty(self.scratch_bytes + 64, np.uint8)
+        with self._lock:
+            if self._draft and self._seconds_left < 0:
+                self._draft = False
+                self.compile()
+        started = time.thread_time()
         if lanes:
             self._play(arrays.ctypes.data, lanes, -(-scratch.ctypes.data // 64) * 64)
+        self._seconds_left -= time.thread_time() - started
         return [x.transpose(-1, *range(x.ndim - 1))[:count] for x in made]
 
 
-def linked(source: str, width: int, symbol: str) -> Any:
+def linked(source: str, width: int, symbol: str, draft: bool = False) -> Any:
     """A library that gives the symbol's address. Its code lasts as long as it does."""
     # The small model reads constants more quickly, but only JITLink keeps them within reach.
-    links, features = os.name != "nt", llvm.get_host_cpu_features().flatten()
-    machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-        llvm.get_host_cpu_name(), features, 2, "pic", "small" if links else "large", jit=True
-    )
-    module = optimised(source, machine, vectorise=width == 1)
-    with _in_written_order():
-        code = machine.emit_object(module)
+    links = os.name != "nt"
+    code = _object_code(source, width == 1 and not draft, draft, "small" if links else "large")
     library = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
     return library.export_symbol(symbol).link(_linker(links), uuid.uuid4().hex)
+
+
+def _object_code(source: str, vectorise: bool, draft: bool, model: str) -> bytes:
+    triple, processor, features = _host()
+    passes, settings = PASSES[: 1 if draft else None], (0 if draft else 2, "pic", model)
+    versions = llvmlite.__version__, llvm.llvm_version_info
+    entry = Entry(source, vectorise, passes, settings, _host(), versions)
+    if (code := entry.read()) is None:
+        started, target = time.perf_counter(), llvm.Target.from_triple(triple)
+        machine = target.create_target_machine(processor, features, *settings, jit=True)
+        module = optimised(source, machine, vectorise, passes)
+        with _in_written_order():
+            code = machine.emit_object(module)
+        entry.write(code, time.perf_counter() - started)
+    return code
+
+
+@functools.cache
+def _host() -> tuple[str, str, str]:
+    features = llvm.get_host_cpu_features().flatten()
+    return llvm.get_process_triple(), llvm.get_host_cpu_name(), features
 
 
 @functools.cache

@@ -1,6 +1,7 @@
 """A function of one lane as the body of an LLVM function, which a host or a card then wraps."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -15,6 +16,9 @@ from .programs import Step, Variable, flattened
 
 llvm.initialize_all_targets()
 llvm.initialize_all_asmprinters()
+
+# Not NewGVN, which aborts the process on some programs.
+PASSES = ("sroa", "instruction_combine", "simplify_cfg", "loop_rotate", "aggressive_dce")
 
 
 def _is_key(leaf: Any) -> bool:
@@ -92,6 +96,16 @@ class Kernel:
         return code
 
     @property
+    def operations(self) -> float:
+        """About how many one lane takes, or infinity if it has a loop or a branch."""
+        if any(x.name in ("while", "scan", "cond") for x in self.program.steps):
+            return math.inf
+        return sum(
+            max(math.prod(x.shape) for x in (*step.inputs, *step.outputs))
+            for step in self.program.steps
+        )
+
+    @property
     def pointers(self) -> list[str]:
         return [f"%a{n}" for n in range(len(self.program.inputs) + len(self.program.outputs))]
 
@@ -108,7 +122,9 @@ class Kernel:
         return _typed(arrays, self.like)
 
 
-def optimised(source: str, machine: Any, vectorise: bool = False) -> Any:
+def optimised(
+    source: str, machine: Any, vectorise: bool = False, names: Sequence[str] = PASSES
+) -> Any:
     """The code is already fused, so a few quick passes are enough.
 
     With `vectorise`, all of LLVM's run first, to fill vectors from the arrays of a single lane.
@@ -119,8 +135,7 @@ def optimised(source: str, machine: Any, vectorise: bool = False) -> Any:
     tuning.loop_vectorization, tuning.loop_unrolling = vectorise, False
     builder = llvm.create_pass_builder(machine, tuning)
     passes = builder.getModulePassManager() if vectorise else llvm.create_new_module_pass_manager()
-    # Not NewGVN, which aborts the process on some programs.
-    for name in ("sroa", "instruction_combine", "simplify_cfg", "loop_rotate", "aggressive_dce"):
+    for name in names:
         getattr(passes, f"add_{name}_pass")()
     passes.run(module, builder)
     return module

@@ -34,13 +34,18 @@ class Variable:
 
     @staticmethod
     def like(aval: Any) -> "Variable":
-        dtype = getattr(aval, "dtype", aval)
-        dtype = KEY if not isinstance(dtype, np.dtype) and str(dtype) == "key<fry>" else dtype
-        if not isinstance(dtype, np.dtype) or dtype.char not in "?bBhHiIlLqQfd":
-            raise DoesNotFit(f"it uses the type {dtype}")
+        dtype = _stored_type(getattr(aval, "dtype", aval))
         if aval.size >= 2**27:
             raise DoesNotFit(f"it uses an array of {aval.size:,} entries")
         return Variable(aval.shape, dtype)
+
+
+@functools.cache
+def _stored_type(dtype: Any) -> np.dtype[Any]:
+    dtype = KEY if not isinstance(dtype, np.dtype) and str(dtype) == "key<fry>" else dtype
+    if not isinstance(dtype, np.dtype) or dtype.char not in "?bBhHiIlLqQfd":
+        raise DoesNotFit(f"it uses the type {dtype}")
+    return dtype
 
 
 class Step(NamedTuple):
@@ -115,11 +120,13 @@ class _Inliner:
             name, params = "map", {"jaxpr": _function(name, *(x.dtype for x in inputs))}
         else:
             params = {key: _with_programs(value) for key, value in params.items()}
-        key = name, *inputs, *(x if isinstance(x, Program) else repr(x) for x in params.values())
-        if name == "cond" or key not in self.seen:
-            self.steps.append(Step(name, inputs, outputs, params))
-            self.seen[key] = outputs
-        return self.seen[key]
+        step = Step(name, inputs, outputs, params)
+        if name != "cond":
+            texts = (x if isinstance(x, Program) else repr(x) for x in params.values())
+            if (earlier := self.seen.setdefault((name, *inputs, *texts), outputs)) is not outputs:
+                return earlier
+        self.steps.append(step)
+        return outputs
 
 
 def _with_programs(value: Any) -> Any:

@@ -23,6 +23,7 @@ from ..loop import run as one
 from .job import Job, Lanes
 from .tiles import Tiling
 
+_FEW_OPERATIONS = 512  # which take a lane less time than its reports take to store
 _compiled = Recent()
 
 
@@ -77,8 +78,10 @@ def programs_for(job: Job, tiling: Tiling) -> Programs:
 
     def on_host() -> Programs:
         begin, advance = _kernels(job, tiling)
-        once = host_target(tiling.lanes, ragged=False, brief=True)
-        return Programs(Lazy(HostKernel(begin, once)), Lazy(HostKernel(advance, target)), "kernel")
+        lanes = 1 if begin.operations < _FEW_OPERATIONS else tiling.lanes  # scalars compile soonest
+        first = HostKernel(begin, host_target(lanes, ragged=False, brief=True), draft=True)
+        later = HostKernel(advance, target, draft=tiling.is_slight)
+        return Programs(Lazy(first), Lazy(later), "kernel")
 
     def by_kernel() -> Programs | None:
         if tiling.platform == "cpu":

@@ -2,6 +2,7 @@
 
 import collections
 import concurrent.futures
+import itertools
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -12,11 +13,12 @@ import numpy as np
 from ...numerics import backend
 from ..loop.run import Report, Schedule
 from .compiling import Programs, fixed_inputs, programs_for
-from .job import Job
+from .job import Job, Lanes
 from .tiles import Tiling, choose_tiling, cores
 
 _CALL_SECONDS = 0.1
 _OVERHEADS = 8  # a call lasts at least so many times its fixed cost, such as copying a large state
+_TASKS_AHEAD = 32  # that are traced while a long one plays
 _ACCELERATOR_THREADS = 4  # so that it has the next call while the last one's reports are copied
 
 
@@ -50,14 +52,14 @@ class Block(NamedTuple):
 def execute(tasks: Iterable[Task]) -> Generator[Block, None, None]:
     """Play the tasks, and yield each block after each of its calls, in no fixed order.
 
-    Other blocks play on while the caller has one, and the next task is compiled meanwhile.
+    Other blocks play on while the caller has one, and the next tasks are compiled meanwhile.
     """
     threads = cores() if backend.on_cpu() else _ACCELERATOR_THREADS
     compilers, players = map(concurrent.futures.ThreadPoolExecutor, (cores(), threads))
     running: dict[Any, tuple[_Player, int]] = {}
+    ready = _Ahead(_Player(task, compilers) for task in tasks)
+    waiting = ((player, start) for player in ready for start in player.starts())
     try:
-        ready = _one_ahead(_Player(task, compilers) for task in tasks)
-        waiting = ((player, start) for player in ready for start in player.starts())
         while True:
             # One spare block a thread keeps it busy while this thread is not.
             while len(running) < 2 * threads and (following := next(waiting, None)):
@@ -66,7 +68,10 @@ def execute(tasks: Iterable[Task]) -> Generator[Block, None, None]:
             if not running:
                 return
             # With no timeout, Windows would not deliver Ctrl-C.
-            for call in concurrent.futures.wait(running, 0.5, "FIRST_COMPLETED").done:
+            is_busy = any(call.done() for call in running) or ready.make_one()
+            for call in concurrent.futures.wait(
+                running, 0.5 * (not is_busy), "FIRST_COMPLETED"
+            ).done:
                 (player, before), block = running.pop(call), call.result()
                 yield block._replace(rounds=(block.t - before) * len(block.lanes))
                 if not block.finished:
@@ -78,13 +83,21 @@ def execute(tasks: Iterable[Task]) -> Generator[Block, None, None]:
             pool.shutdown()
 
 
-def _one_ahead(items: Iterable[Any]) -> Iterator[Any]:
-    made: collections.deque[Any] = collections.deque()
-    for item in items:
-        made.append(item)
-        if len(made) > 1:
-            yield made.popleft()
-    yield from made
+class _Ahead:
+    """The items in their order, some of which are made before they are asked for."""
+
+    def __init__(self, items: Iterator[Any]) -> None:
+        self._items, self._made = items, collections.deque[Any]()
+
+    def make_one(self) -> bool:
+        """Whether there was another, and room for it."""
+        count = len(self._made)
+        self._made.extend(itertools.islice(self._items, int(count < _TASKS_AHEAD)))
+        return len(self._made) > count
+
+    def __iter__(self) -> Iterator[Any]:
+        while self._made or self.make_one():
+            yield self._made.popleft()
 
 
 class _Player:
@@ -109,13 +122,18 @@ class _Player:
             positions = np.arange(first, min(first + count, size))
             yield positions if chosen is None else chosen[positions], None
 
+    def _take(self, numbers: np.ndarray) -> Lanes:
+        """XLA's programs take a fixed number of lanes, and a host's kernel any."""
+        is_free = self.programs.engine == "kernel" and self.tiling.platform == "cpu"
+        return self.job.take(numbers, len(numbers) if is_free else self.tiling.lanes)
+
     def begin(self, numbers: np.ndarray, restore: Callable[[Block], Block] | None) -> Block:
         if self.task.into is None:
             report = self.job.room(len(numbers))
         else:
             report = jax.tree.map(lambda x: x[numbers[0] : numbers[-1] + 1], self.task.into)
         with self.job.precision():
-            lanes = self.job.take(numbers, self.tiling.lanes)
+            lanes = self._take(numbers)
             runs = self.programs.begin.compiled()(self.fixed, lanes)
         block = Block(self.task, numbers, 0, runs, report)
         return self.advance(restore(block) if restore else block, lanes.own)
@@ -129,7 +147,7 @@ class _Player:
         stops = np.append(reached, np.full(slots - len(reached), end)).astype(job.rounds)
         schedule = Schedule(job.rounds(block.t), stops, np.int32(len(reached)))
         with job.precision():
-            own = job.take(block.lanes, self.tiling.lanes).own if own is None else own
+            own = self._take(block.lanes).own if own is None else own
             advance, started = programs.advance.compiled(), time.perf_counter()
             runs, report = jax.block_until_ready(advance((self.fixed, schedule), (own, block.runs)))
         seconds, last = time.perf_counter() - started, job.observer.last_round(report.final)

@@ -18,6 +18,7 @@ _WIDEST = 2**18  # lanes on an accelerator: enough to fill it, while the last ti
 _TILE_BYTES = 2**28  # of their parameters, states and reports
 _CALL_WORK = 2**25  # state entries times rounds that make a call's overhead negligible
 _BRIEF_WORK = 2**26  # and those that a whole job plays in about a tenth of a second
+_SLIGHT_WORK = 2**23
 
 
 class Tiling(NamedTuple):
@@ -28,6 +29,7 @@ class Tiling(NamedTuple):
     slots: int  # stops that it can report
     devices: tuple[Any, ...]
     is_brief: bool = False  # whether compiling for a CPU takes longer than playing
+    is_slight: bool = False  # and whether even unoptimised code would be done sooner
 
     @property
     def lanes(self) -> int:
@@ -92,8 +94,8 @@ def choose_tiling(
     room = min(_TILE_BYTES / (8 * width * lane_bytes), 4096 / width)
     vector = min(16, job.size / cores(), _TILE_BYTES / lane_bytes) / width if on_cpu else 1
     tiles = _power_of_two(max(min(worthwhile, available, room), vector))
-    is_brief = max(job.size, 8) * (found.widest + 4) * rounds < _BRIEF_WORK
-    return Tiling(width, tiles, slots, devices, is_brief)
+    work = max(job.size, 8) * (found.widest + 4) * rounds
+    return Tiling(width, tiles, slots, devices, work < _BRIEF_WORK, work < _SLIGHT_WORK)
 
 
 def cores() -> int:
