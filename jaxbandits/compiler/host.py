@@ -61,8 +61,8 @@ done:
 {after}
 ret void
 }}"""
-_BRIEF = Target(1, unrolled=0, registers=0, stack=2048)
-_TUNED = _BRIEF._replace(unrolled=800, chain=80)
+_BRIEF = Target(1, unrolled=0, registers=0, stack=2048, calls=True)
+_TUNED = _BRIEF._replace(unrolled=800, chain=80, calls=False)
 _PATIENCE = 1e-4  # seconds of a draft's play for each line, which is more than optimising it takes
 _OPTIONS = threading.Lock()
 _SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int32, ctypes.c_void_p)
@@ -158,7 +158,7 @@ def linked(source: str, width: int, symbol: str, draft: bool = False) -> Any:
 
 def _object_code(source: str, vectorise: bool, draft: bool, model: str) -> bytes:
     triple, processor, features = _host()
-    passes, settings = PASSES[: 1 if draft else None], (0 if draft else 2, "pic", model)
+    passes, settings = ("sroa",) if draft else PASSES, (0 if draft else 2, "pic", model)
     versions = llvmlite.__version__, llvm.llvm_version_info
     entry = Entry(source, vectorise, passes, settings, _host(), versions)
     if (code := entry.read()) is None:

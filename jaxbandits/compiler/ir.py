@@ -19,6 +19,7 @@ class Target(NamedTuple):
     registers: int  # the most entries of an array that is indexed by selects alone
     stack: float  # the most bytes of an array that is kept on the stack
     chain: float = math.inf  # the most operations of a loop that takes one entry in a pass
+    calls: bool = False  # whether a routine is a function of its own
 
 
 class Value(NamedTuple):
@@ -65,7 +66,11 @@ class Builder:
         return _type(dtype, self.target.width * wide)
 
     def typed(self, *values: Value) -> str:
-        return ", ".join(f"{self.type(x.dtype, x.wide)} {x.text}" for x in values)
+        return ", ".join([f"{_type(x.dtype, self.target.width * x.wide)} {x.text}" for x in values])
+
+    def record(self, values: list[Value]) -> str:
+        """The type that holds them all."""
+        return "{" + ", ".join(self.type(x.dtype, x.wide) for x in values) + "}"
 
     def emit(self, instruction: str, dtype: np.dtype[Any], wide: bool = False) -> Value:
         self.lines.append(f"{(name := f'%v{next(self.numbers)}')} = {instruction}")
@@ -73,9 +78,9 @@ class Builder:
 
     def pure(self, instruction: str, dtype: np.dtype[Any], wide: bool = False) -> Value:
         """An instruction that touches no memory, and so is written only once."""
-        if (instruction, dtype) not in self.known:
-            self.known[instruction, dtype] = self.emit(instruction, dtype, wide)
-        return self.known[instruction, dtype]
+        if (found := self.known.get(key := (instruction, dtype))) is None:
+            found = self.known[key] = self.emit(instruction, dtype, wide)
+        return found
 
     def widened(self, x: Value) -> Value:
         if x.wide:

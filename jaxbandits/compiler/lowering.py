@@ -1,6 +1,7 @@
 """From a program's steps to loops, branches and memory."""
 
 import functools
+import hashlib
 import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -10,7 +11,7 @@ from jax import lax
 
 from .arrays import Array, Buffer, cost_of, upstream, write
 from .expansions import scan_parts
-from .ir import BOOL, INDEX, Value, constant
+from .ir import BOOL, INDEX, Target, Value, constant
 from .operations import NAMES, Operations
 from .programs import DoesNotFit, Program, Step, Variable, varying_outputs
 from .views import broadcast, clamped, view, window
@@ -128,6 +129,9 @@ class Scope:
             ]
         if name == "in_any_lane":
             return [made(lambda _: code.any(self._within(x[0].at(()))))]
+        if name == "routine":
+            found = self._routine(step.params["jaxpr"], [each.at(()) for each in x])
+            return [self._single(code.widened(y) if flags[0] else y) for y in found]
         rule = _RULES.get(name.partition("-")[0])
         if rule is None:
             raise DoesNotFit(f"it uses the operation {name}")
@@ -148,6 +152,19 @@ class Scope:
     def _call(self, program: Program, *values: Value) -> Value:
         """Of a function of single numbers."""
         return Scope(self.code).run(program, [self._single(x) for x in values])[0].at(())
+
+    def _routine(self, program: Program, values: list[Value]) -> list[Value]:
+        """Where time is short, it is written once in a process, and LLVM copies it into place."""
+        code = self.code
+        if not code.target.calls:
+            return [x.at(()) for x in Scope(code).run(program, list(map(self._single, values)))]
+        name, texts, like = _defined(program, code.target, tuple(x.wide for x in values))
+        code.declarations |= dict.fromkeys(texts)
+        kind = code.record(like)
+        made = code.pure(f"call {kind} {name}({code.typed(*values)})", INDEX).text
+        return [
+            code.pure(f"extractvalue {kind} {made}, {n}", x.dtype, x.wide) for n, x in enumerate(like)
+        ]
 
     def _single(self, value: Value) -> Array:
         return Array(self.code, (), value.dtype, value.wide, lambda _: value)
@@ -327,6 +344,20 @@ class Scope:
         scope = Scope(code, self.mask, kept)
         scope.assign(kept, scope.run(step.params["jaxpr"], [*map(Array.of, kept), *x]))
         return kept
+
+
+@functools.lru_cache(256)
+def _defined(program: Program, target: Target, wide: tuple[bool, ...]) -> tuple[str, list[str], list[Value]]:
+    """A routine as a function: a name that its text decides, that text, and its results."""
+    code = Operations(target._replace(calls=False))
+    given = [Value(f"%x{n}", x.dtype, wide[n]) for n, x in enumerate(program.inputs)]
+    results = Scope(code)._routine(program, given)
+    kind, made = code.record(results), "poison"
+    for n, x in enumerate(results):
+        made = code.emit(f"insertvalue {kind} {made}, {code.typed(x)}, {n}", INDEX).text
+    lines = [f"({code.typed(*given)}) alwaysinline {{", *code.lines, f"ret {kind} {made}", "}"]
+    name = "@r" + hashlib.sha256((body := "\n".join(lines)).encode()).hexdigest()
+    return name, [*code.declarations, f"define internal {kind} {name}{body}"], results
 
 
 def _copy(x: Array) -> Array:

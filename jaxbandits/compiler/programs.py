@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import functools
 import operator
+import weakref
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -13,10 +14,13 @@ from jax.extend import core
 
 from .expansions import expansion, scan_parts
 from .functions import FUNCTIONS
+from .operations import NAMES
 
 KEY = np.dtype(np.uint64)  # a Threefry key is one number
 _CALLS = {"jit", "remat2", "eval_jaxpr", "custom_jvp_call", "custom_vjp_call", "custom_vmap_call"}
 _COPIES = {"copy", "name", "stop_gradient", "optimization_barrier", "device_put", "random_clone"}
+_LONG = 50  # operations
+_routines: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 
 
 class DoesNotFit(ValueError):
@@ -103,6 +107,8 @@ class _Inliner:
         name, params = equation.primitive.name, equation.params
         if name in _COPIES:
             return inputs
+        if name == "jit" and (routine := _routine(params["jaxpr"])):
+            name, params = "routine", {"jaxpr": routine}
         if name in _CALLS:
             return self.inline(
                 params.get("jaxpr") or params.get("call_jaxpr") or params["call"], inputs
@@ -133,6 +139,21 @@ def _with_programs(value: Any) -> Any:
     if type(value) is tuple:
         return tuple(map(_with_programs, value))
     return flattened(value) if hasattr(value, "eqns") else value
+
+
+def _routine(jaxpr: Any) -> Program | None:
+    """A long formula in single integers, such as a cipher, which is worth writing only once.
+
+    With floats, the edge of a routine would decide which products are fused.
+    """
+    if len(jaxpr.eqns) < _LONG:
+        return None
+    if jaxpr not in _routines:
+        avals = (*jaxpr.in_avals, *(x.aval for each in jaxpr.eqns for x in each.outvars))
+        fits = all(not x.shape and getattr(x.dtype, "kind", "") in ("i", "u") for x in avals)
+        fits &= all(each.primitive.name in NAMES for each in jaxpr.eqns) and not jaxpr.consts
+        _routines[jaxpr] = flattened(jaxpr) if fits else None
+    return _routines[jaxpr]
 
 
 @functools.cache

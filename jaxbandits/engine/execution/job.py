@@ -11,6 +11,7 @@ import jax
 import numpy as np
 
 from ...arms.base import Arms, Sampler
+from ...arms.family import Family
 from ...arms.gaps import exact_means
 from ...numerics import programs
 from ...numerics.streams import Words
@@ -171,7 +172,7 @@ class Job:
             widened(inputs) if self.needs_x64 else inputs
         )
         with self.precision():
-            sampler = _sampler(arms)
+            sampler: Any = arms if type(arms).sampler is Family.sampler else _sampler(arms)
         given = (
             self.given
             if self.given is None

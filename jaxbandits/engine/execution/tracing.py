@@ -15,7 +15,7 @@ from ...policies.unwrapping import keeps_tally
 from ..loop.run import Report, RequiredStats, Setting, View
 from ..loop.steps import takes_blocks
 
-_known = Recent()
+_known, _kinds = Recent(), Recent()
 
 
 class TraceInfo(NamedTuple):
@@ -45,10 +45,19 @@ def trace_info(setting: Setting, horizon: Any) -> TraceInfo:
     inputs = jax.tree.unflatten(structure, map(in_cell, leaves, leaf_specs(setting))), horizon
     if has_users_code(setting):
         return _traced(inputs)
-    return _known.made(signature(inputs), lambda: _traced(inputs))
+
+    def of_ours() -> TraceInfo:
+        """A round shows only refusals and what to carry, which are the same at every size."""
+        kind = signature(jax.tree.map(lambda x: jax.ShapeDtypeStruct((), x.dtype) if hasattr(x, "dtype") else x, inputs))
+        found = _traced(inputs, _kinds.get(kind))
+        _kinds.made(kind, lambda: found.required)
+        return found
+
+    return _known.made(signature(inputs), of_ours)
 
 
-def _traced(inputs: tuple[Setting, Any]) -> TraceInfo:
+def _traced(inputs: tuple[Setting, Any], required: RequiredStats | None = None) -> TraceInfo:
+    """No round is traced if what is `required` is known."""
     arrays, rest = eqx.partition(inputs, lambda leaf: hasattr(leaf, "dtype"))
     needs = {"residues"} if inputs[0].required.residues else set()
 
@@ -56,10 +65,12 @@ def _traced(inputs: tuple[Setting, Any]) -> TraceInfo:
         setting, horizon = eqx.combine(arrays, rest)
         stepper, zero = setting.stepper, jnp.int32(0)
         before = stepper.begin(setting, (word(0), word(0)), horizon)
-        run = stepper.advance(setting, before, zero)
+        run = before if required else stepper.advance(setting, before, zero)
         stop = jnp.ones((), getattr(horizon, "dtype", jnp.int32))
         view = View(setting, stepper.show(setting, run, stop, zero == 0)[1], stop)
         report = setting.observer.report(view)
+        if required:
+            return run, report
         needs.update(view.read)
         if run.waiting is not None or not _memory_serves(
             setting, before.state, "variance" in needs
@@ -71,7 +82,7 @@ def _traced(inputs: tuple[Setting, Any]) -> TraceInfo:
         program, (run, report) = jax.make_jaxpr(one_step, return_shape=True)(arrays)
     code = digest(program) if has_users_code(inputs) else None
     return TraceInfo(
-        RequiredStats(*(name in needs for name in RequiredStats._fields)),
+        required or RequiredStats(*(name in needs for name in RequiredStats._fields)),
         report,
         max(leaf.size for leaf in jax.tree.leaves((run.state, run.stopping, inputs[0].gaps))),
         sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(run)),
