@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
 from ..files import output
 from . import inputs
@@ -28,7 +29,7 @@ LEAP_BY_BATCHES = ("RoundRobin", "EpsilonGreedy", "IMED", "Thompson")
 DEFAULT_RUNS = 1000  # shared among the instances
 MAX_POLICIES = 100
 _HEADINGS = {"regret": "regret", "regret_if_shipped": "if shipped", "difference": "above best"}
-_NEED_A_RANGE = ("KLUCB", "IMED", "Thompson")  # under their default model
+_UNBOUNDED = {name: f"{name}(Gaussian(std=None))" for name in ("KLUCB", "Thompson")}
 
 
 @click.command()
@@ -58,8 +59,8 @@ _NEED_A_RANGE = ("KLUCB", "IMED", "Thompson")  # under their default model
     "rate",
     type=click.FloatRange(0, 1, min_open=True, max_open=True),
     metavar="RATE",
-    help="First set the rule, for each policy, so that this share of runs stops when every arm "
-    "is the even mix of all.",
+    help="First set each policy's rule, or a Trial's superiority, so that this share of runs "
+    "declares a winner when every arm is the even mix of all.",
 )
 @click.option(
     "--ranges/--no-ranges",
@@ -73,7 +74,8 @@ _NEED_A_RANGE = ("KLUCB", "IMED", "Thompson")  # under their default model
     type=click.Choice(list(DEFAULT_POLICIES), case_sensitive=False),
     default="step",
     show_default=True,
-    help="Leaps reach horizons up to 1e12, for some policies on Bernoulli arms.",
+    help="Leaps reach horizons up to 1e12, for some policies on Bernoulli arms. Unless you "
+    "choose, a Trial leaps where it can.",
 )
 @inputs.engine_option
 @inputs.out_option
@@ -93,7 +95,7 @@ def compare(
 ) -> None:
     """Rank policies by their regret on the same rewards.
 
-    It writes summary.csv, curves.csv and regret.png, and with --stop also stopping.png.
+    It writes summary.csv, curves.csv and regret.png, and with --stop or a Trial also stopping.png.
 
     \b
       jaxbandits compare --means 0.9,0.6
@@ -104,26 +106,36 @@ def compare(
                          --successes clicks --trials impressions
     """
     from ..engine.execution.progress import reporting
+    from ..stopping.trial import Trial
     from . import comparison
     from .notices import print_feedback, print_if_single
     from .ranges import Plausible
 
     if len(texts) > MAX_POLICIES:
         raise ValueError(f"that is {len(texts)} policies, and the limit is {MAX_POLICIES}")
-    if rate and stop is None:
-        raise click.UsageError("--false-winners goes with --stop")
-    outputs = claim(out, [name for name in COMPARE_FILES if stop or name != "stopping.png"])
     runs = runs or max(2, math.ceil(DEFAULT_RUNS / bandits.instances))
     policies = bandits.policies(texts, [] if texts else _defaults(bandits, method, feedback))
-    options = {"horizon": horizon, "key": seed, "method": method, "engine": engine or "auto"}
+    stops = stop is not None or comparison.has_trials(policies)
+    if rate and not stops:
+        raise click.UsageError("--false-winners goes with --stop, or with a Trial")
+    if stop is not None and all(isinstance(policy, Trial) for policy in policies.values()):
+        raise click.UsageError("a Trial stops by its own rules, so --stop is for other policies")
+    outputs = claim(out, [name for name in COMPARE_FILES if stops or name != "stopping.png"])
+    is_chosen = (
+        click.get_current_context().get_parameter_source("method") != ParameterSource.DEFAULT
+    )
+    options = {"horizon": horizon, "key": seed, "method": method if is_chosen else None}
     options |= {"feedback": feedback, "stop": None if stop is None else bandits.rule(stop)}
-    jobs = comparison.plan(policies, bandits.groups, runs=runs, **options)
-    calibrations = comparison.calibrations(jobs, rate) if rate else {}
+    jobs = comparison.plan(policies, bandits.groups, runs=runs, engine=engine or "auto", **options)
+    # With no --stop, the policies beside a trial play to the horizon and have nothing to set.
+    stopping = {text: own for text, own in jobs.items() if stop or comparison.trial_of(own[0])}
+    calibrations = comparison.calibrations(stopping, rate) if rate else {}
     setting = _describe(bandits, runs)
-    click.echo(f"{setting} of {'up to ' * bool(stop)}{counted(horizon, 'round')}, seed {seed}.")
+    click.echo(f"{setting} of {'up to ' * stops}{counted(horizon, 'round')}, seed {seed}.")
     click.echo(f"Device: {devices_in_use()}.")
     schedule = print_feedback(feedback)
     bandits.announce()
+    _print_controls(bandits, jobs)
 
     is_table = bandits.groups[0].trials is not None
     plausible = Plausible(bandits.groups, runs, seed) if ranges and is_table else None
@@ -131,7 +143,7 @@ def compare(
         _print_leader(bandits, seed)
 
     def plans(jobs: "Jobs") -> "list[Jobs]":
-        nulls = comparison.on_null_arms(jobs) if stop else {}
+        nulls = comparison.on_null_arms(jobs) if stops else {}
         return [jobs, plausible.jobs(jobs) if plausible else {}, nulls]
 
     rounds = sum(map(comparison.rounds_in, (calibrations, *plans(jobs))))
@@ -145,8 +157,8 @@ def compare(
     spans = plausible.ranges(results, drawn, next(iter(ranked))) if plausible else {}
     if spans:
         _print_ranges(ranked, spans)
-    more, bound = _report_designs(ranked, nulls, jobs, rate) if stop else {}, None
-    if not stop:
+    more, bound = _report_designs(ranked, results, nulls, jobs, rate) if stops else {}, None
+    if not stops:
         bound = comparison.applicable_bound(list(policies.values()), bandits.groups, horizon)
     if bound is not None:
         reached = bound * math.log(horizon)
@@ -161,13 +173,14 @@ def _defaults(bandits: "Bandits", method: str, feedback: "Feedback | None") -> l
     texts = LEAP_BY_BATCHES if feedback and method == "leap" else DEFAULT_POLICIES[method]
     if click.get_current_context().params["data"] is not None and "RoundRobin" not in texts:
         texts = (*texts, "RoundRobin")  # the A/B test that a bandit would replace
-    left_out = [text for text in texts if text in _NEED_A_RANGE and not bandits.bounded]
-    if left_out:
-        click.echo(
-            f"The rewards have no known bounds, so {', '.join(left_out)} are left out. Give each a "
-            'model, as in --policy "KLUCB(Gaussian(std=1))" or "KLUCB(MomentBound(7, 0.7))".'
-        )
-    return [text for text in texts if text not in left_out]
+    if bandits.bounded:
+        return list(texts)
+    click.echo(
+        "The rewards have no known bounds, so KLUCB and Thompson take them as normal with unknown "
+        "variances, and IMED is left out. For heavy tails, give a model such as "
+        '--policy "KLUCB(MomentBound(7, 0.7))".'
+    )
+    return [_UNBOUNDED.get(text, text) for text in texts if text != "IMED"]
 
 
 def _describe(bandits: "Bandits", runs: int) -> str:
@@ -178,6 +191,18 @@ def _describe(bandits: "Bandits", runs: int) -> str:
     if bandits.instances == 1:
         return f"{arms}, {counted(runs, 'run')}"
     return f"Mean over {bandits.instances:,} instances of {arms}, each with {counted(runs, 'run')}"
+
+
+def _print_controls(bandits: "Bandits", jobs: "Jobs") -> None:
+    """A trial knows its control by number, which a table does not show."""
+    from .comparison import trial_of
+
+    trials = filter(None, (trial_of(own[0]) for own in jobs.values()))
+    for number in sorted({trial.control for trial in trials if trial.control is not None}):
+        if bandits.instances == 1 and (name := bandits.groups[0].arm_names[0][number]) != str(
+            number
+        ):
+            click.echo(f"The control, arm {number}, is {name!r}.")
 
 
 def _print_leader(bandits: "Bandits", seed: int) -> None:
@@ -231,20 +256,48 @@ def _print_ranges(ranked: "Ranking", spans: "Ranges") -> None:
 
 
 def _report_designs(
-    ranked: "Ranking", nulls: "dict[str, Average]", jobs: "Jobs", rate: float | None
+    ranked: "Ranking",
+    results: "dict[str, Average]",
+    nulls: "dict[str, Average]",
+    jobs: "Jobs",
+    rate: float | None,
 ) -> dict[str, Any]:
     """Print how long and how sure each policy is, and return its columns for summary.csv."""
+    from ..numerics.estimates import Estimate
     from ..stopping.figures import columns
-    from .comparison import judged
+    from .comparison import judged, outcomes, trial_of
 
     found = {text: judged(figures, nulls.get(text)) for text, figures in ranked.items()}
     print_designs(list(found), list(found.values()))
     click.echo("Named the best is the share of all runs, stopped or not. It is not the power.")
+    trials = {text: trial for text in ranked if (trial := trial_of(jobs[text][0]))}
+    ends = {text: outcomes(results[text], trial) for text, trial in trials.items()}
+    names = dict.fromkeys(name for own in ends.values() for name in own)
+    if trials:
+        _print_outcomes(ends, list(names))
     rules = {text: repr(jobs[text][0].rule) for text in ranked}
     if rate:
         click.echo(f"The rules, set on other runs for {100 * rate:g}% of false winners:")
         click.echo("\n".join(f"  {text}: {rule}" for text, rule in rules.items()))
-    return {text: columns(found[text]) | {"rule": rules[text]} for text in ranked}
+    absent = dict.fromkeys(names, Estimate(math.nan, math.nan))
+    return {
+        text: columns(found[text] | absent | ends.get(text, {})) | {"rule": rules[text]}
+        for text in ranked
+    }
+
+
+def _print_outcomes(ends: "Ranking", names: list[str]) -> None:
+    def cell(mean: float, stderr: float) -> str:
+        return f"{mean:.2%}" + f" ({stderr:.2%})" * (not math.isnan(stderr))
+
+    rows = (
+        [text, *(cell(*own[x]) if x in own else "" for x in names)] for text, own in ends.items()
+    )
+    click.echo()
+    print_table(["trial's outcome", *(name.replace("_", " ") for name in names)], rows)
+    click.echo(
+        "\nA trial's false winner is an arm that beats the control, or with none is found superior."
+    )
 
 
 def _files(

@@ -23,7 +23,10 @@ from ..policies.base import Policy
 from ..simulation.calibration import calibrated, calibrating
 from ..simulation.requests import job_for
 from ..simulation.simulating import require_valid_runs, warn_of_failures
+from ..simulation.trial_search import calibrated_trial, names_a_winner
 from ..stopping.figures import mean_of
+from ..stopping.trial import OUTCOMES, Trial
+from ..stopping.trial_parts import TrialRule, as_played, rule_beside
 from ..theory.divergences import lower_bound
 
 MAX_RUNS = 10**8  # of all policies and instances together; each keeps its final regret
@@ -50,6 +53,8 @@ class Average(NamedTuple):
     stopped_at: Any = None
     largest: Any = None  # of its statistic
     simple_regret: Any = None
+    outcome_code: Any = None
+    declared: Any = None  # whether it declared a winner, which among equal arms is a false one
 
     @property
     def losses(self) -> dict[str, np.ndarray]:
@@ -100,10 +105,12 @@ def plan(
     """Checked jobs for each policy, so that any refusal comes before any work."""
     require_few_runs(runs * len(policies) * sum(len(group.numbers) for group in groups))
     options |= {"runs": runs, "in_blocks": True}
+    stop, trials = options.pop("stop", None), has_trials(policies)
 
     def checked(name: str, group: InstanceGroup) -> Job:
         try:
-            job = job_for(policies[name], group.arms, instances=group.numbers, **options)
+            rule = rule_beside(policies[name], stop, trials)
+            job = job_for(policies[name], group.arms, instances=group.numbers, stop=rule, **options)
             # Tracing may refuse it too. The others are traced later, while earlier ones play.
             if group is groups[0] or group is groups[-1]:
                 _ = job.trace_info
@@ -113,6 +120,14 @@ def plan(
         return job
 
     return {name: [checked(name, group) for group in groups] for name in policies}
+
+
+def has_trials(policies: Mapping[str, Policy]) -> bool:
+    return any(isinstance(policy, Trial) for policy in policies.values())
+
+
+def trial_of(job: Job) -> Trial | None:
+    return job.rule.trial if isinstance(job.rule, TrialRule) else None
 
 
 def require_few_runs(total: int) -> None:
@@ -180,7 +195,9 @@ class _Sums:
             self.finals.append([saved.regret[:, -1].copy()])
             if (ends := final.verdict) is not None:
                 self.finals[-1] += ends.stopped, ends.correct, ends.stopped_at
-                self.finals[-1] += final.largest, ends.simple_regret
+                self.finals[-1] += final.largest, ends.simple_regret, ends.outcome_code
+                trial = trial_of(self.job)
+                self.finals[-1].append(names_a_winner(trial, ends) if trial else ends.stopped)
             self._added = lanes[-1] + 1
             self.unconverged += int(final.unconverged.sum())
 
@@ -241,19 +258,42 @@ def calibrations(jobs: Jobs, rate: float) -> Jobs:
 def with_calibrated_rules(jobs: Jobs, planned: Jobs, rate: float, progress: Progress) -> Jobs:
     """Each policy gets one rule, which meets the rate on average over the instances."""
 
-    def fitted(name: str, null: Average) -> list[Job]:
-        rule: Any = jobs[name][0].rule
+    def with_trial(jobs: Sequence[Job], trial: Trial) -> list[Job]:
+        policy, rule = as_played(trial, None)
+        return [dataclasses.replace(job, policy=policy, rule=rule) for job in jobs]
+
+    def searched(name: str, trial: Trial) -> Trial:
+        def rate_of(trial: Trial) -> np.ndarray:
+            return averages({name: with_trial(planned[name], trial)}, progress)[
+                name
+            ].declared.mean()
+
+        runs = sum(job.size for job in planned[name])
+        return calibrated_trial(trial, rate_of, rate, runs, planned[name][-1].arms.n_arms)
+
+    def fitted(name: str) -> list[Job]:
         try:
-            rule = calibrated(rule, null.largest.ravel(), rate)
+            if trial := trial_of(jobs[name][0]):
+                return with_trial(jobs[name], searched(name, trial))
+            given: Any = jobs[name][0].rule
+            rule = calibrated(given, nulls[name].largest.ravel(), rate)
         except ValueError as error:
             raise ValueError(f"{name}: {error}") from None
         return [dataclasses.replace(job, rule=rule) for job in jobs[name]]
 
-    return {name: fitted(name, null) for name, null in averages(planned, progress).items()}
+    nulls = averages({name: x for name, x in planned.items() if not trial_of(x[0])}, progress)
+    return jobs | {name: fitted(name) for name in planned}
+
+
+def outcomes(result: Average, trial: Trial) -> dict[str, Estimate]:
+    """The shares of a trial's runs that end in each way, and in which its control is beaten."""
+    found = {name: mean_of(result.outcome_code == code) for code, name in enumerate(OUTCOMES)}
+    found["horizon"] = found.pop("horizon")
+    return found | ({} if trial.control is None else {"control_beaten": mean_of(result.declared)})
 
 
 def judged(summary: Mapping[str, Estimate], null: Average | None) -> dict[str, Estimate]:
     """The figures of a policy's stopping rule."""
     found = {name: x for name, x in summary.items() if name not in _LOSSES}
     found["rounds_p90"] = Estimate(int(found["rounds_p90"].mean), found["rounds_p90"].stderr)
-    return found | {"false_winners": mean_of(null.stopped) if null else Estimate(0.0, 0.0)}
+    return found | {"false_winners": mean_of(null.declared) if null else Estimate(0.0, 0.0)}

@@ -18,7 +18,14 @@ llvm.initialize_all_targets()
 llvm.initialize_all_asmprinters()
 
 # Not NewGVN, which aborts the process on some programs.
-PASSES = ("always_inliner", "sroa", "instruction_combine", "simplify_cfg", "loop_rotate", "aggressive_dce")
+PASSES = (
+    "always_inliner",
+    "sroa",
+    "instruction_combine",
+    "simplify_cfg",
+    "loop_rotate",
+    "aggressive_dce",
+)
 
 
 def _is_key(leaf: Any) -> bool:

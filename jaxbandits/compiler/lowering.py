@@ -163,7 +163,8 @@ class Scope:
         kind = code.record(like)
         made = code.pure(f"call {kind} {name}({code.typed(*values)})", INDEX).text
         return [
-            code.pure(f"extractvalue {kind} {made}, {n}", x.dtype, x.wide) for n, x in enumerate(like)
+            code.pure(f"extractvalue {kind} {made}, {n}", x.dtype, x.wide)
+            for n, x in enumerate(like)
         ]
 
     def _single(self, value: Value) -> Array:
@@ -347,7 +348,9 @@ class Scope:
 
 
 @functools.lru_cache(256)
-def _defined(program: Program, target: Target, wide: tuple[bool, ...]) -> tuple[str, list[str], list[Value]]:
+def _defined(
+    program: Program, target: Target, wide: tuple[bool, ...]
+) -> tuple[str, list[str], list[Value]]:
     """A routine as a function: a name that its text decides, that text, and its results."""
     code = Operations(target._replace(calls=False))
     given = [Value(f"%x{n}", x.dtype, wide[n]) for n, x in enumerate(program.inputs)]

@@ -48,7 +48,11 @@ def trace_info(setting: Setting, horizon: Any) -> TraceInfo:
 
     def of_ours() -> TraceInfo:
         """A round shows only refusals and what to carry, which are the same at every size."""
-        kind = signature(jax.tree.map(lambda x: jax.ShapeDtypeStruct((), x.dtype) if hasattr(x, "dtype") else x, inputs))
+        kind = signature(
+            jax.tree.map(
+                lambda x: jax.ShapeDtypeStruct((), x.dtype) if hasattr(x, "dtype") else x, inputs
+            )
+        )
         found = _traced(inputs, _kinds.get(kind))
         _kinds.made(kind, lambda: found.required)
         return found
