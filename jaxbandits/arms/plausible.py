@@ -29,13 +29,15 @@ class Sample(NamedTuple):
     # How far its rewards may reach.
     low: np.ndarray
     high: np.ndarray
+    is_coin: np.ndarray
 
     @staticmethod
     def of(arms: Arms, trials: Any) -> "Sample":
         """Of a table's coins or `Empirical` arms, which had so many trials."""
         mean = exact_means(arms)
         if not isinstance(arms, Empirical):
-            return Sample(trials, mean, mean * (1 - mean), np.zeros_like(mean), np.ones_like(mean))
+            ones = np.ones_like(mean)
+            return Sample(trials, mean, mean * (1 - mean), 0 * ones, ones, ones.astype(bool))
         size, start = np.asarray(arms.size), np.asarray(arms.start)
         squares = (as_given(arms.pool) - mean.repeat(size.ravel())) ** 2
         variance = np.add.reduceat(squares, start.ravel()).reshape(size.shape) / size
@@ -44,21 +46,22 @@ class Sample(NamedTuple):
         down, up = (x.max(-1, keepdims=True) for x in (mean - least, greatest - mean))
         down, up = (np.where(variance.any(-1, keepdims=True), x, np.inf) for x in (down, up))
         low, high = _ends(arms)
-        return Sample(
-            size, mean, variance, np.maximum(mean - down, low), np.minimum(mean + up, high)
-        )
+        reach = np.maximum(mean - down, low), np.minimum(mean + up, high)
+        return Sample(size, mean, variance, *reach, np.zeros(mean.shape, bool))
 
     def posterior(self) -> "Posterior":
-        """The Bayesian bootstrap's, with one more reward at each end, as a Beta law.
+        """A Beta law with the mean and variance of the rewards, and of one more at each end.
 
-        That law has the same mean and variance. On coins it is the uniform prior's posterior.
+        On coins it is the uniform prior's posterior. Other rewards have an unknown spread, so as in
+        Student's test their mean has one degree of freedom fewer than they have rewards.
         """
         width = np.where(self.high > self.low, self.high - self.low, 1)
         seen, count = (self.mean - self.low) / width, self.size + 2
         mean = (self.size * seen + 1) / count
         squares = self.size * (self.variance / width**2 + (seen - mean) ** 2)
-        variance = (squares + mean**2 + (1 - mean) ** 2) / count / (count + 1)
-        weight = mean * (1 - mean) / variance - 1
+        divisor = np.where(self.is_coin, count + 1, np.maximum(self.size - 1, 1))
+        variance = (squares + mean**2 + (1 - mean) ** 2) / count / divisor
+        weight = np.maximum(mean * (1 - mean) / variance - 1, 2)
         return Posterior(mean * weight, (1 - mean) * weight, self.low, self.high - self.low)
 
     def leading(self) -> np.ndarray:
@@ -89,7 +92,7 @@ class Sample(NamedTuple):
         mean = (self.size * self.mean).sum(**over) / size
         variance = (self.size * (self.variance + (self.mean - mean) ** 2)).sum(**over) / size
         low, high = self.low.min(initial=np.inf, **over), self.high.max(initial=-np.inf, **over)
-        return Sample(size, mean, variance, low, high)
+        return Sample(size, mean, variance, low, high, self.is_coin[:, :1])
 
     def plausible_means(self, draws: int, random: np.random.Generator) -> np.ndarray:
         """Two sets of draws from the posteriors: [2, instances, draws, K].

@@ -48,6 +48,11 @@ class Plausible:
         chosen = random.permutation(instances) < (_ENOUGH if half == 1 else instances)
         self._groups = [self._drawn(group, chosen[group.numbers], random) for group in groups]
 
+    @property
+    def arms(self) -> list[Arms | None]:
+        """Of each group, those that must be played: they are not all equal, nor played twice."""
+        return [drawn.arms for drawn in self._groups]
+
     def _drawn(
         self, group: InstanceGroup, chosen: np.ndarray, random: np.random.Generator
     ) -> _Draws:
@@ -72,7 +77,7 @@ class Plausible:
         return {
             name: [of(*x) for x in zip(own, self._groups, strict=True) if x[1].arms is not None]
             for name, own in jobs.items()
-            if any(drawn.arms is not None for drawn in self._groups)
+            if any(self.arms)
         }
 
     def ranges(

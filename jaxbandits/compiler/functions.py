@@ -354,9 +354,43 @@ def digamma(x: Array) -> Array:
     return _where((x < 0) & (lax.floor(x) == x), nan, value)
 
 
+def _half_exp(x: Array) -> Array:
+    """Which is finite a little beyond where exp is."""
+    root = exp(x / 2)
+    return root / 2 * root
+
+
+def sinh(x: Array) -> Array:
+    grown = expm1(size := abs(x))
+    return _signed(_where(size < 20, (grown + grown / (grown + 1)) / 2, _half_exp(size)), x)
+
+
+def cosh(x: Array) -> Array:
+    grown = exp(size := abs(x))
+    return _where(size < 20, (grown + 1 / grown) / 2, _half_exp(size))
+
+
+def asinh(x: Array) -> Array:
+    size = abs(x)
+    near = log1p(size + x * x / (1 + lax.sqrt(1 + x * x)))
+    return _signed(_where(size < 2.0**28, near, log(size) + math.log(2)), x)
+
+
+def acosh(x: Array) -> Array:
+    near = log1p(x - 1 + lax.sqrt(x - 1) * lax.sqrt(x + 1))
+    return _where(x < 2.0**28, near, log(x) + math.log(2))
+
+
+def atanh(x: Array) -> Array:
+    return _signed(log1p(2 * abs(x) / (1 - abs(x))) / 2, x)
+
+
 FUNCTIONS: dict[str, Callable[..., Array]] = {
     **{f.__name__: f for f in (exp, exp2, expm1, tanh, log, log1p, cbrt, rem)},
     **{f.__name__: f for f in (erf, erfc, erf_inv, cos, atan2, lgamma, digamma)},
+    **{f.__name__: f for f in (sinh, cosh, asinh, acosh, atanh)},
+    "asin": lambda x: atan2(x, lax.sqrt((1 - x) * (1 + x))),
+    "acos": lambda x: atan2(lax.sqrt((1 - x) * (1 + x)), x),
     "pow": power,
     "logistic": lambda x: 1 / (1 + exp(-x)),
     "rsqrt": lambda x: 1 / lax.sqrt(x),

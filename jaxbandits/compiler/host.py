@@ -158,7 +158,9 @@ def linked(source: str, width: int, symbol: str, draft: bool = False) -> Any:
 
 def _object_code(source: str, vectorise: bool, draft: bool, model: str) -> bytes:
     triple, processor, features = _host()
-    passes, settings = ("sroa",) if draft else PASSES, (0 if draft else 2, "pic", model)
+    # Elsewhere level 0 takes another selector of instructions, which may fuse other products.
+    level = 2 if not draft else 0 if triple.startswith("x86_64") else 1
+    passes, settings = ("sroa",) if draft else PASSES, (level, "pic", model)
     versions = llvmlite.__version__, llvm.llvm_version_info
     entry = Entry(source, vectorise, passes, settings, _host(), versions)
     if (code := entry.read()) is None:

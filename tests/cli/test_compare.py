@@ -153,8 +153,9 @@ def test_the_default_policies_are_those_that_can_play_unbounded_rewards(compare,
 
     monkeypatch.setattr(comparison, "plan", planned)
     done = compare("--arms", "GeneralizedPareto(-1, [2, 1], 0.2)")
-    assert "KLUCB, IMED, Thompson are left out" in done.stdout
-    assert "['ExploreThenCommit', 'EpsilonGreedy', 'UCB'] on (1, 2)" in done.stderr
+    assert "IMED is left out" in done.stdout
+    unknown = "'KLUCB(Gaussian(std=None))', 'Thompson(Gaussian(std=None))'"
+    assert f"['ExploreThenCommit', 'EpsilonGreedy', 'UCB', {unknown}] on (1, 2)" in done.stderr
     done = compare("--data", "plots.csv", "--arm", "arm", "--reward", "yield")
     assert "'Thompson', 'RoundRobin'] on" in done.stderr
 
@@ -192,7 +193,7 @@ def test_the_devices_are_named(compare, monkeypatch):
         return jobs
 
     monkeypatch.setattr(comparison, "plan", with_cards)
-    monkeypatch.setattr(comparison, "averages", stop)
+    monkeypatch.setattr(comparison, "averages_of", stop)
     assert "Device: 2 x NVIDIA H100." in compare("--means", "1,0", "--policy", "UCB").stdout
 
 
@@ -323,7 +324,7 @@ def kept(cache):
 
 def test_the_cache_is_bounded(cache, monkeypatch):
     with startup.compilation_cache():
-        for read, name in enumerate(["notes", "b-cache", "c-cache", "a-cache"]):
+        for read, name in enumerate(["notes", "b-kernel", "c-cache", "a-cache"]):
             (cache / name).write_bytes(bytes(10))
             os.utime(cache / name, (read, read))
     monkeypatch.setattr(startup, "CACHE_BYTES", 25)
@@ -334,10 +335,10 @@ def test_the_cache_holds_nothing_that_others_could_write(cache, monkeypatch):
     with startup.compilation_cache():
         assert os.environ["JAX_COMPILATION_CACHE_DIR"] == str(cache)
         (cache / "safe-cache").touch()
-        (cache / "open-cache").touch()
+        (cache / "open-kernel").touch()
     modes = [path.stat().st_mode & 0o777 for path in (cache.parent, cache, cache / "safe-cache")]
     assert modes == [0o700, 0o700, 0o600]
-    (cache / "open-cache").chmod(0o660)
+    (cache / "open-kernel").chmod(0o660)
     (cache / "link-cache").symlink_to(cache / "safe-cache")
     assert kept(cache) == {"safe-cache"}
     cache.chmod(0o775)

@@ -85,13 +85,13 @@ def test_an_output_that_is_the_input_by_any_path():
 
 
 def test_a_file_that_appears_during_the_work(monkeypatch):
-    averages = comparison.averages
+    averages = comparison.averages_of
 
     def meanwhile(*arguments):
         (OUT / "regret.png").write_text("mine")
         return averages(*arguments)
 
-    monkeypatch.setattr(comparison, "averages", meanwhile)
+    monkeypatch.setattr(comparison, "averages_of", meanwhile)
     assert CliRunner().invoke(main, COMPARE.split()).exit_code == 1
     assert names() == {"regret.png"} and (OUT / "regret.png").read_text() == "mine"
 

@@ -26,6 +26,7 @@ def test_the_figures_are_those_of_simulate(tmp_path):
     output, (row,) = invoke(tmp_path, *OPTIONS, "--stop", "ZTest(3)")
     found, null = (simulated(p, jb.stopping.ZTest(3)) for p in ([0.3, 0.6], [0.45, 0.45]))
     runs = {"stopped": found.stopped, "correct": found.correct, "false_winners": null.stopped}
+    runs["regret_if_shipped"] = found.regret_if_shipped
     for name, values in (runs | {"rounds_mean": found.stopped_at}).items():
         assert float(row[name]) == pytest.approx(values.mean())
         assert float(row[f"{name}_stderr"]) == pytest.approx(values.std(ddof=1) / 2000**0.5)
@@ -37,6 +38,44 @@ def test_the_figures_are_those_of_simulate(tmp_path):
     point = jb.plots.duration_and_regret(found).lines[0]
     np.testing.assert_allclose(point.get_xydata(), [[found.stopped_at.mean(), found.mean[-1]]])
     assert point.get_markerfacecolor() == "white"
+
+
+@pytest.mark.slow
+def test_regret_if_shipped_charges_a_hasty_stop():
+    arms, rules = jb.Bernoulli([0.3, 0.25]), jb.stopping.ZTest([0.5, 2.5])
+    options = {"horizon": 10_000, "runs": 2000, "feedback": jb.Feedback(100), "stop": rules}
+    result = jb.simulate(jb.RoundRobin(), arms, **options)
+    shipped = result.regret_if_shipped
+    assert_within_error(result.mean[:, -1], [4.3, 47], result.stderr[:, -1], rounding=0.01)
+    assert_within_error(shipped.mean(-1), [111, 48], stats.sem(shipped, -1), rounding=0.01)
+
+
+@pytest.mark.slow
+def test_trials_keep_their_meaning_when_smaller_is_better_and_rank_by_regret_if_shipped(tmp_path):
+    bounds = ["(0.05, 0.9)", "(0.5, 0.5)"]  # the second gives up at once, and keeps the control
+    texts = [f"Trial(control=0, futility={x})" for x in bounds]
+    options = ["compare", "--means", "0.75,0.5", "--minimize", "--every", "20", "--horizon", "100"]
+    options += [f"--policy={text}" for text in (*texts, "RoundRobin")]
+    rule = "ZTest(ByLook([99, 99, 99, 99, 2]))"
+    output, rows = invoke(tmp_path, *options, "--stop", rule)
+    assert [row["policy"] for row in rows] == [texts[0], "RoundRobin", texts[1]]
+    assert float(rows[2]["regret"]) < float(rows[0]["regret"]) and "control beaten" in output
+    assert (float(rows[1]["rounds_mean"]), rows[1]["futility"]) == (100, "nan")
+
+    def played(means):
+        trial, looks = jb.Trial(control=0, futility=(0.05, 0.9)), jb.Feedback(20)
+        return jb.simulate(trial, jb.Bernoulli(means), horizon=100, runs=1000, feedback=looks)
+
+    found = played([0.25, 0.5])
+    runs = {name: found.outcome == name for name in ("superiority", "futility", "horizon")}
+    runs |= {"control_beaten": found.control_beaten, "regret_if_shipped": found.regret_if_shipped}
+    for name, values in (runs | {"false_winners": played([0.375] * 2).control_beaten}).items():
+        assert float(rows[0][name]) == pytest.approx(values.mean())
+
+    _, rows = invoke(tmp_path, *options[:-2], options[-1], "--false-winners", "0.1")
+    rates = {row["policy"]: float(row["false_winners"]) for row in rows}
+    assert rates["RoundRobin"] == 0
+    assert_within_error(rates[texts[0]], 0.1, (0.09 / 1000 + 0.09 / 5000) ** 0.5)
 
 
 @pytest.mark.slow

@@ -244,7 +244,7 @@ def check(seed, targets):
     with backend.compiling_for(backend.KERNEL):
         kernel = Kernel(lambda shared, lane: program(InJax, [], *shared, *lane), shared, each[0])
     for target in targets:
-        found = HostKernel(kernel, target).compile()(shared, lanes)
+        found = HostKernel(kernel, target, draft=seed % 3 == 2).compile()(shared, lanes)
         for values, wanted in zip(found, zip(*expected, strict=True), strict=True):
             np.testing.assert_array_equal(values, wanted, f"seed {seed} at {target}")
 

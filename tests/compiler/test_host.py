@@ -1,5 +1,7 @@
 """Calling a kernel, from NumPy and from a trace, and what the compiler refuses."""
 
+from types import SimpleNamespace
+
 import jax
 import jax.numpy as jnp
 import llvmlite.binding as llvm
@@ -7,12 +9,14 @@ import numpy as np
 import pytest
 from jax import lax, random
 from jax.extend import core
+from jax.extend.random import threefry_2x32
 
-from jaxbandits.compiler import DoesNotFit, HostKernel, Kernel
+from jaxbandits.compiler import DoesNotFit, HostKernel, Kernel, cache, host
 from jaxbandits.compiler.ffi import call_in_trace
-from jaxbandits.compiler.kernels import optimised
+from jaxbandits.compiler.kernels import PASSES, optimised
 from jaxbandits.numerics import backend
 from jaxbandits.numerics.shortcuts import in_any_lane, memoised
+from jaxbandits.numerics.streams import threefry
 
 pytestmark = pytest.mark.every_jax
 
@@ -115,6 +119,71 @@ def test_code_that_calls_the_c_library_is_linked():
     with backend.compiling_for(backend.KERNEL):
         kernel = compiled(lambda _, x: memoised(lambda x: (x + 1,), x)[0], (), lanes)
     assert_same(kernel((), lanes), lanes + 1)
+
+
+@pytest.fixture
+def compiles(tmp_path, monkeypatch):
+    """The passes of each module that LLVM is given, with an empty cache in `tmp_path`."""
+    seen = []
+
+    def watched(source, machine, vectorise, passes):
+        seen.append(passes)
+        return optimised(source, machine, vectorise, passes)
+
+    monkeypatch.setattr(host, "optimised", watched)
+    own = {"compilation_cache_dir": str(tmp_path), "persistent_cache_min_compile_time_secs": 0}
+    monkeypatch.setattr(
+        cache,
+        "jax",
+        SimpleNamespace(
+            config=SimpleNamespace(
+                jax_enable_compilation_cache=True, **{f"jax_{name}": x for name, x in own.items()}
+            )
+        ),
+    )
+    return seen
+
+
+def test_code_is_kept_on_disk_for_the_same_program_and_processor(compiles, tmp_path, monkeypatch):
+    lanes = np.arange(3, dtype=np.float32)
+
+    def check(factor, count):
+        assert_same(compiled(lambda _, x: factor * x, (), lanes)((), lanes), factor * lanes)
+        assert len(compiles) == count
+
+    check(2, 1)
+    check(2, 1)
+    (entry,) = tmp_path.iterdir()
+    check(3, 2)
+    (other,) = set(tmp_path.iterdir()) - {entry}
+    for count, damaged in enumerate([entry.read_bytes()[:-1], b"", other.read_bytes()], 3):
+        entry.write_bytes(damaged)
+        check(2, count)
+        check(2, count)
+    triple, _, features = host._host()
+    monkeypatch.setattr(host, "_host", lambda: (triple, "", features))
+    check(2, 6)
+    cache.jax.config.jax_compilation_cache_dir = str(entry)  # which is no folder
+    check(2, 7)
+
+
+@pytest.mark.parametrize("width", [1, 8])
+def test_a_draft_is_optimised_once_it_has_played_for_long(compiles, width):
+    def function(count, x):
+        words = np.uint32(1), np.uint32(2)
+        return lax.fori_loop(0, count, lambda _, x: threefry(words, x), (x, x))
+
+    lanes = np.arange(8, dtype=np.uint32)
+    expected = np.split(threefry_2x32(np.uint32([1, 2]), np.tile(lanes, 2)), 2)
+    target = host.host_target(width, ragged=False, brief=True)
+    kernel = HostKernel(Kernel(function, 1, lanes[0]), target, draft=True).compile()
+    assert "call {" in kernel.source
+    np.testing.assert_array_equal(kernel(1, lanes), expected)
+    assert compiles == [("sroa",)]
+    kernel._seconds_left = 1e-9
+    drafted = kernel(10**6, lanes)
+    np.testing.assert_array_equal(kernel(10**6, lanes), drafted)
+    assert compiles == [("sroa",), PASSES]
 
 
 def printing(x):

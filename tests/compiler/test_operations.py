@@ -300,7 +300,9 @@ def check(function, dtype, length, shared, targets):
     reference = jax.jit(on_lane, compiler_options={"xla_backend_optimization_level": 0})
     rows = [reference(common, {n: x[i] for n, x in lanes.items()}) for i in range(len(given[0]))]
     expected = jax.tree.map(lambda *x: np.stack(list(map(plain, x))), *rows)
-    found = [HostKernel(kernel, target).compile()(common, lanes) for target in targets]
+    hosts = [HostKernel(kernel, target) for target in targets]
+    hosts += [HostKernel(kernel, targets[length % len(targets)], draft=True)] * (length < 7)
+    found = [host.compile()(common, lanes) for host in hosts]
     faults = []
 
     def compare(path, wanted, first, *others):
@@ -317,7 +319,7 @@ def check(function, dtype, length, shared, targets):
             place = np.argwhere(~same)[0]
             faults.append(f"{name} at {place} is {first[*place]}, not {wanted[*place]}")
         if not all(np.array_equal(bits(first), bits(other)) for other in others):
-            faults.append(f"{name} depends on the width")
+            faults.append(f"{name} depends on the width or on LLVM's passes")
 
     jax.tree.map_with_path(compare, expected, *found)
     assert not faults, "\n".join(faults)

@@ -11,7 +11,9 @@ import pytest
 import jaxbandits as jb
 from jaxbandits import models, stopping
 from jaxbandits.compiler import DoesNotFit, Kernel
-from jaxbandits.engine.execution import tiles
+from jaxbandits.engine.execution import compiling, tiles, tracing
+from jaxbandits.numerics.programs import Recent
+from jaxbandits.simulation.requests import job_for
 from tests.engine import cards
 from tests.policies.test_conformance import ARMS, Optimist, WinStay
 from tests.policies.test_probabilities import Noisy
@@ -90,12 +92,28 @@ def test_gradients():
         np.testing.assert_allclose(slopes("kernel"), expected, 1e-3)
 
 
-def test_brief_and_tuned_code_play_the_same_runs(monkeypatch):
-    def play(work):
-        monkeypatch.setattr(tiles, "_BRIEF_WORK", work)
+def test_drafted_brief_and_tuned_code_play_the_same_runs(monkeypatch):
+    def play(slight, brief):
+        monkeypatch.setattr(compiling, "_compiled", Recent())
+        monkeypatch.setattr(tiles, "_SLIGHT_WORK", slight)
+        monkeypatch.setattr(tiles, "_BRIEF_WORK", brief)
         return jb.simulate(jb.KLUCB(), jb.Beta([3, 2, 2], 2), horizon=300, runs=35, trace=True)
 
-    chex.assert_trees_all_equal(play(0), play(np.inf))
+    chex.assert_trees_all_equal(play(0, 0), play(0, np.inf), play(np.inf, np.inf))
+
+
+@pytest.mark.slow_after_first
+@pytest.mark.parametrize("name", ["stretches", "KLUCB", "late, stopped", "Allocation", "leaps"])
+def test_another_number_of_arms_needs_no_round_traced_for_its_shapes(name, monkeypatch):
+    policy, _, options = (QUICK | SLOW)[name]
+
+    def traced(*counts):
+        monkeypatch.setattr(tracing, "_known", Recent())
+        monkeypatch.setattr(tracing, "_kinds", Recent())
+        arms = (jb.Bernoulli(np.linspace(0.1, 0.9, count)) for count in counts)
+        return [job_for(policy, x, **{"horizon": 150, **options}).trace_info for x in arms][-1]
+
+    assert traced(2, 3) == traced(3)
 
 
 @pytest.mark.every_jax
