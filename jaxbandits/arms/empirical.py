@@ -18,7 +18,7 @@ from .quadrature import Atoms
 _SHAPE_HINT = "Empirical: samples must hold one sequence of rewards for each arm"
 
 
-def _integers() -> Any:
+def integers() -> Any:
     return eqx.field(metadata={"spec": Spec(ndim=1, floats=False)})
 
 
@@ -30,8 +30,8 @@ class Empirical(Arms, Sampler):
     """
 
     pool: Array = parameter(ndim=None)  # every observation, arm after arm
-    start: Array = _integers()
-    size: Array = _integers()
+    start: Array = integers()
+    size: Array = integers()
     mean: Array = parameter(ndim=1)
     least: Array = parameter(ndim=1)
     greatest: Array = parameter(ndim=1)

@@ -2,7 +2,6 @@
 
 from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -10,10 +9,10 @@ from scipy import special
 
 from ..numerics.selection import pick
 from ..numerics.streams import Stream
-from ..parameters import Spec, as_given, parameter
+from ..parameters import as_given, parameter
 from .base import Arms, Sampler, Support
 from .discrete import Bernoulli
-from .empirical import Empirical
+from .empirical import Empirical, integers
 from .gaps import exact_means
 
 _APART = 0.025  # the level of the test that tells the leading arms apart
@@ -167,8 +166,8 @@ class _Moved(Arms, Sampler):
     """Observations that are pulled part of the way to an end of their range, and so stay in it."""
 
     pool: Array = parameter(ndim=None)
-    start: Any = eqx.field(metadata={"spec": Spec(ndim=1, floats=False)})
-    size: Any = eqx.field(metadata={"spec": Spec(ndim=1, floats=False)})
+    start: Any = integers()
+    size: Any = integers()
     end: Any = parameter(ndim=1)
     pull: Any = parameter(ndim=1)
     mean: Any = parameter(ndim=1)

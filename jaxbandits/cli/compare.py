@@ -124,7 +124,7 @@ def compare(
     is_chosen = (
         click.get_current_context().get_parameter_source("method") != ParameterSource.DEFAULT
     )
-    options = {"horizon": horizon, "key": seed, "method": method if is_chosen else None}
+    options: dict[str, Any] = {"horizon": horizon, "key": seed, "method": method if is_chosen else None}
     options |= {"feedback": feedback, "stop": None if stop is None else bandits.rule(stop)}
     jobs = comparison.plan(policies, bandits.groups, runs=runs, engine=engine or "auto", **options)
     # With no --stop, the policies beside a trial play to the horizon and have nothing to set.
@@ -313,7 +313,7 @@ def _files(
     from ..stopping.figures import columns
 
     def losses(text: str) -> dict[str, float]:
-        found = {}
+        found: dict[str, float] = {}
         for name in (name for name in _HEADINGS if name in ranked[text]):
             column = "above_best" if name == "difference" else name
             if name != "regret" and (spans or more):

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,7 +26,7 @@ class Range(NamedTuple):
 class _Draws(NamedTuple):
     """Of one group. A cell is one draw of one set for one instance."""
 
-    arms: Arms | None  # of the cells that are played
+    arms: Any  # of the cells that are played, or None
     instances: np.ndarray  # [played]: the number of each one's instance
     draws: np.ndarray  # [played]: that of its draw
     chosen: np.ndarray  # a mask of the instances that have draws

@@ -31,6 +31,8 @@ def compilation_cache() -> Iterator[None]:
     defaults = {
         "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
         "JAX_TRACEBACK_IN_LOCATIONS_LIMIT": "0",  # source lines in programs only slow the lowering
+        # XLA logs a false alarm of 3 KB for each cached program. Real faults are raised as well.
+        "TF_CPP_MIN_LOG_LEVEL": "3",
     }
     if "://" not in named:
         with contextlib.suppress(OSError):

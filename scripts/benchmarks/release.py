@@ -128,7 +128,9 @@ def commands(packages: list[Path], folder: Path) -> None:
     )
     (folder / "tests.csv").write_text("test,headline,clicks,views\n" + "".join(rows))
     table = "--data tests.csv --instance test --arm headline --successes clicks --trials views"
-    report("compare on 4,873 tests", [seconds(each, "table", *table.split()) for each in packages])
+    for order in ("first", "second"):
+        times = [seconds(each, "table", *table.split()) for each in packages]
+        report(f"compare on 4,873 tests, {order}", times)
 
 
 def main() -> None:
