@@ -119,7 +119,7 @@ def compare(tmp_path):
 @pytest.mark.slow
 def test_a_range_follows_the_tables_evidence(compare):
     text, rows = compare([15, 19, 16], 50)
-    assert "does not show that Thompson saves anything on RoundRobin" in text
+    assert "does not show that Thompson does better than RoundRobin" in text
     assert rows["Thompson"]["regret_low"] == 0 == rows["RoundRobin"]["regret_low"]
     assert rows["RoundRobin"]["above_best_low"] <= 0 < rows["RoundRobin"]["above_best"]
 

@@ -74,13 +74,14 @@ class Programs:
 
 def programs_for(job: Job, tiling: Tiling) -> Programs:
     """Trace in the caller's thread, whose JAX settings other threads would not see."""
-    target = _host_target(job, tiling, tiling.lanes)
+    target, draft = _host_target(job, tiling, tiling.lanes), tiling.is_slight
+    tiling = tiling._replace(is_brief=False, is_slight=False)  # which change no other program
 
     def on_host() -> Programs:
         begin, advance = _kernels(job, tiling)
         lanes = 1 if begin.operations < _FEW_OPERATIONS else tiling.lanes  # scalars compile soonest
         first = HostKernel(begin, host_target(lanes, ragged=False, brief=True), draft=True)
-        later = HostKernel(advance, target, draft=tiling.is_slight)
+        later = HostKernel(advance, target, draft=draft)
         return Programs(Lazy(first), Lazy(later), "kernel")
 
     def by_kernel() -> Programs | None:
@@ -99,7 +100,7 @@ def programs_for(job: Job, tiling: Tiling) -> Programs:
 def whole_runs(job: Job, tiling: Tiling) -> Callable[[Any, Lanes], one.Report]:
     """Both programs as one operation of a caller's trace, on (fixed, schedule) and the lanes."""
     (fixed, schedule, lane), (begin, advance) = _inputs(job, tiling), functions(job)
-    target = _host_target(job, tiling, job.size)
+    target, tiling = _host_target(job, tiling, job.size), tiling._replace(is_slight=False)
 
     def play(shared: Any, lane: Lanes) -> one.Report:
         return advance(shared, (lane.own, begin(shared[0], lane)))[1]
