@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from ..numerics import densities, kl, samplers
@@ -31,6 +32,13 @@ class Bernoulli(Family):
     @property
     def support(self) -> Support:
         return Support(0, 1, discrete=True)
+
+    @property
+    def hull(self) -> Support:
+        if overrides(self, Bernoulli, "support"):
+            return super().hull
+        ones = np.ones(self.shape[:-1], jnp.result_type(float))  # so that nothing is compiled
+        return Support(0 * ones, ones, ones > 0)
 
     def sample(self, stream: Stream) -> Array:
         return (stream.uniform() < self.p).astype(float)

@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from .errors import one_line_errors
-from .startup import compilation_cache, rare_garbage_collection
+from .startup import compilation_cache, quick_turns, rare_garbage_collection
 
 _MODULES = {
     "compare": "compare",
@@ -38,7 +38,7 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):  # a console may lack the letters of a name
             sys.stdout.reconfigure(errors="backslashreplace")
-        with one_line_errors(), compilation_cache(), rare_garbage_collection():
+        with one_line_errors(), compilation_cache(), rare_garbage_collection(), quick_turns():
             return super().invoke(ctx)
 
 

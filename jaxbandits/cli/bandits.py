@@ -29,7 +29,8 @@ class Bandits:
         rewards = minimized(outcomes) if minimize else outcomes
         self.groups = [g._replace(arms=arms) for g, arms in zip(given, rewards, strict=True)]
         self.instances = sum(len(group.numbers) for group in given)
-        self.low, self.high = reward_range(self.groups)
+        are_coins = all(arms.are_coins for arms in rewards)
+        self.low, self.high = (0.0, 1.0) if are_coins else reward_range(self.groups)
         self.bounded = math.isfinite(self.high - self.low)
 
     def policies(self, texts: Sequence[str], defaults: Sequence[str]) -> dict[str, Policy]:

@@ -15,7 +15,7 @@ from ..arms.null import pooled
 from ..engine.execution.executor import Block, Task, execute
 from ..engine.execution.job import Job
 from ..engine.execution.progress import Progress
-from ..engine.execution.tiles import Tiling, choose_tiling
+from ..engine.execution.tiles import Tiling, choose_tiling, cores
 from ..files.groups import InstanceGroup
 from ..files.rescaling import reward_range
 from ..numerics.estimates import Estimate, RunningEstimate
@@ -150,12 +150,14 @@ def averages_of(plans: Sequence[Jobs], progress: Progress) -> list[dict[str, Ave
     """Of several plans for the same policies. Those on the same shapes share one program."""
     sums = [{name: [_Sums(name, job) for job in x[name]] for name in x} for x in plans]
 
+    count = sum(map(len, plans[0].values()))
+
     def tasks() -> Iterator[Task]:
         for name in plans[0]:
             tilings: dict[Any, Tiling] = {}
             for each in (each for plan in sums for each in plan.get(name, ())):
                 if (kind := each.job.trace_info.identity) not in tilings:
-                    tilings[kind] = choose_tiling(each.job)
+                    tilings[kind] = choose_tiling(each.job, jobs=max(count // cores(), 1))
                 yield Task(each.job, tiling=tilings[kind], tag=each)
 
     with contextlib.closing(execute(tasks())) as blocks:

@@ -16,3 +16,4 @@ class InstanceGroup(NamedTuple):
     arm_names: tuple[tuple[str, ...], ...]  # [n][K]
     rows: int = 0  # of the table
     missing: int = 0  # the values that were missing from those rows
+    trials: np.ndarray | None = None  # [n, K]: how often a table observed each arm

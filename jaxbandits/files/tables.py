@@ -101,7 +101,8 @@ def read_instances(
             family, laws = _observed(rows, values[:, 0], used, absent, labels[-1])
         else:
             family, laws = Bernoulli, _rates(rows, values * used[:, None], *columns)
-        return _grouped(family, laws, rows, labels[-1].lines, absent)
+        tries = used * (1 if trials is None else values[:, 1])
+        return _grouped(family, laws, rows, labels[-1].lines, absent, tries)
     except ValueError as error:
         raise ValueError(f"{'standard input' if path == '-' else path}: {error}") from None
 
@@ -201,7 +202,7 @@ def _rates(rows: Rows, counts: np.ndarray, successes: Column, trials: Column) ->
 
 
 def _grouped(
-    family: Any, laws: Laws, rows: Rows, lines: np.ndarray, absent: np.ndarray
+    family: Any, laws: Laws, rows: Rows, lines: np.ndarray, absent: np.ndarray, tries: np.ndarray
 ) -> list[InstanceGroup]:
     names, sizes = np.array(list(laws), object), np.array(list(map(len, laws.values())))
     if "" not in laws and (single := names[sizes == 1]).size:  # most often a mistyped name
@@ -213,7 +214,9 @@ def _grouped(
         arms = family([list(laws[name].values()) for name in own])
         read = np.concatenate([each for name in own for each in rows[name].values()])
         counted = len(pd.unique(lines[read])), int(absent[read].sum())
-        return InstanceGroup(arms, numbers, own, tuple(tuple(laws[n]) for n in own), *counted)
+        named = tuple(tuple(laws[name]) for name in own)
+        trials = np.array([[tries[rows[name][arm]].sum() for arm in laws[name]] for name in own])
+        return InstanceGroup(arms, numbers, own, named, *counted, trials)
 
     return [group(np.flatnonzero(sizes == size)) for size in np.unique(sizes)]
 

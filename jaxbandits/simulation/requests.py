@@ -42,8 +42,12 @@ def job_for(
     engine: str = "auto",
     feedback: Feedback | None = None,
     stop: Rule | None = None,
+    in_blocks: bool = False,
 ) -> Job:
-    """The job that plays this request, or an error that says why none can."""
+    """The job that plays this request, or an error that says why none can.
+
+    One that is read `in_blocks` may have any size, and is not traced yet.
+    """
     require_pair(policy, arms)
     if not isinstance(feedback, Feedback | None):
         raise TypeError(f"feedback must be such as Feedback(every=100), not {feedback!r:.80}")
@@ -76,7 +80,7 @@ def job_for(
             require_pair(*widened((policy, arms)))
     if method == "leap" and job.is_traced:
         raise ValueError('method="leap" needs 64-bit types, so call it outside jit and vmap')
-    if (size := job.size * job.lane_bytes) > MAX_RESULT_BYTES:
+    if not in_blocks and (size := job.size * job.lane_bytes) > MAX_RESULT_BYTES:
         raise ValueError(
             f"the result would take {size / 2**30:,.1f} GiB, and the limit is "
             f"{MAX_RESULT_BYTES // 2**30} GiB; ask for fewer runs or saved rounds"

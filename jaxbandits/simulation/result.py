@@ -53,6 +53,18 @@ class Result(eqx.Module):
         """The standard error of `mean`."""
         return Estimate.over_runs(self.regret).stderr
 
+    @property
+    def regret_if_shipped(self) -> Float[Any, "*batch runs"]:
+        """The regret at the horizon, if each run plays its recommended arm from its stop on.
+
+        `regret` ends at the stop, and so rewards a hasty, wrong one.
+        """
+        if self.stopped_at is None:
+            raise AttributeError("regret_if_shipped needs a result of simulate(..., stop=rule)")
+        xp = numpy_for((self.regret, self.stopped_at))
+        regret = xp.asarray(self.regret)[..., -1]
+        return regret + ((self.t[-1] - self.stopped_at) * self.simple_regret).astype(regret.dtype)
+
     def quantile(self, q: ArrayLike) -> Float[Any, "... C"]:
         """Quantiles of the regret over runs: [*q.shape, *batch, C]."""
         xp = numpy_for((self.regret, q))

@@ -65,8 +65,12 @@ def choose_tiling(
     devices: tuple[Any, ...] | None = None,
     processes: int = 1,
     platform: str | None = None,
+    jobs: int = 1,
 ) -> Tiling:
-    """For a job that so many processes share, each with devices like these."""
+    """For a job that so many processes share, each with devices like these.
+
+    One of many `jobs` that are played together needs fewer blocks to keep the cores busy.
+    """
     devices, found = devices or tuple(backend.devices()), job.trace_info
     platform = platform or devices[0].platform
     if job.method == "leap":
@@ -90,7 +94,7 @@ def choose_tiling(
     devices = devices[: math.ceil(job.size / width)]
     rounds = min(job.horizon, 2**16 if job.method == "leap" else 2**20)  # that a run may cost
     worthwhile = _CALL_WORK / (width * (found.widest + 8) * rounds)
-    available = job.size / (16 * width * len(devices) * processes)
+    available = job.size / (max(16 / jobs, 1) * width * len(devices) * processes)
     room = min(_TILE_BYTES / (8 * width * lane_bytes), 4096 / width)
     vector = min(16, job.size / cores(), _TILE_BYTES / lane_bytes) / width if on_cpu else 1
     tiles = _power_of_two(max(min(worthwhile, available, room), vector))
