@@ -5,17 +5,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
-from ..files import output
 from . import inputs
 from .outputs import COMPARE_FILES, claim
 from .startup import devices_in_use
-from .table import counted, decimals_for, print_designs, print_table
+from .table import counted
 
 if TYPE_CHECKING:
     from ..engine.loop.feedback import Feedback
     from .bandits import Bandits
-    from .comparison import Average, Jobs, Ranking
+    from .comparison import Jobs
 
 DEFAULT_POLICIES = {
     "step": ("ExploreThenCommit", "EpsilonGreedy", "UCB", "KLUCB", "IMED", "Thompson"),
@@ -24,7 +24,7 @@ DEFAULT_POLICIES = {
 LEAP_BY_BATCHES = ("RoundRobin", "EpsilonGreedy", "IMED", "Thompson")
 DEFAULT_RUNS = 1000  # shared among the instances
 MAX_POLICIES = 100
-_NEED_A_RANGE = ("KLUCB", "IMED", "Thompson")  # under their default model
+_UNBOUNDED = {name: f"{name}(Gaussian(std=None))" for name in ("KLUCB", "Thompson")}
 
 
 @click.command()
@@ -54,8 +54,14 @@ _NEED_A_RANGE = ("KLUCB", "IMED", "Thompson")  # under their default model
     "rate",
     type=click.FloatRange(0, 1, min_open=True, max_open=True),
     metavar="RATE",
-    help="First set the rule, for each policy, so that this share of runs stops when every arm "
-    "is the even mix of all.",
+    help="First set each policy's rule, or a Trial's superiority, so that this share of runs "
+    "declares a winner when every arm is the even mix of all.",
+)
+@click.option(
+    "--ranges/--no-ranges",
+    default=True,
+    help="With --data, give ranges that cover the table's own sampling error. They take up to as "
+    "many runs again.  [default: ranges]",
 )
 @inputs.seed_option
 @click.option(
@@ -63,7 +69,8 @@ _NEED_A_RANGE = ("KLUCB", "IMED", "Thompson")  # under their default model
     type=click.Choice(list(DEFAULT_POLICIES), case_sensitive=False),
     default="step",
     show_default=True,
-    help="Leaps reach horizons up to 1e12, for some policies on Bernoulli arms.",
+    help="Leaps reach horizons up to 1e12, for some policies on Bernoulli arms. Unless you "
+    "choose, a Trial leaps where it can.",
 )
 @inputs.engine_option
 @inputs.out_option
@@ -75,6 +82,7 @@ def compare(
     feedback: "Feedback | None",
     stop: str | None,
     rate: float | None,
+    ranges: bool,
     seed: int,
     method: str,
     engine: str | None,
@@ -82,7 +90,7 @@ def compare(
 ) -> None:
     """Rank policies by their regret on the same rewards.
 
-    It writes summary.csv, curves.csv and regret.png, and with --stop also stopping.png.
+    It writes summary.csv, curves.csv and regret.png, and with --stop or a Trial also stopping.png.
 
     \b
       jaxbandits compare --means 0.9,0.6
@@ -93,43 +101,64 @@ def compare(
                          --successes clicks --trials impressions
     """
     from ..engine.execution.progress import reporting
-    from . import comparison
+    from ..stopping.trial import Trial
+    from . import comparison, findings
     from .notices import print_feedback, print_if_single
+    from .ranges import Plausible
 
     if len(texts) > MAX_POLICIES:
         raise ValueError(f"that is {len(texts)} policies, and the limit is {MAX_POLICIES}")
-    if rate and stop is None:
-        raise click.UsageError("--false-winners goes with --stop")
-    outputs = claim(out, [name for name in COMPARE_FILES if stop or name != "stopping.png"])
     runs = runs or max(2, math.ceil(DEFAULT_RUNS / bandits.instances))
     policies = bandits.policies(texts, [] if texts else _defaults(bandits, method, feedback))
-    options = {"horizon": horizon, "key": seed, "method": method, "engine": engine or "auto"}
+    stops = stop is not None or comparison.has_trials(policies)
+    if rate and not stops:
+        raise click.UsageError("--false-winners goes with --stop, or with a Trial")
+    if stop is not None and all(isinstance(policy, Trial) for policy in policies.values()):
+        raise click.UsageError("a Trial stops by its own rules, so --stop is for other policies")
+    outputs = claim(out, [name for name in COMPARE_FILES if stops or name != "stopping.png"])
+    source = click.get_current_context().get_parameter_source("method")
+    options: dict[str, Any] = {"horizon": horizon, "key": seed, "engine": engine or "auto"}
+    options |= {"method": None if source is ParameterSource.DEFAULT else method}  # a Trial may leap
     options |= {"feedback": feedback, "stop": None if stop is None else bandits.rule(stop)}
     jobs = comparison.plan(policies, bandits.groups, runs=runs, **options)
-    calibrations = comparison.calibrations(jobs, rate) if rate else {}
+    # With no --stop, the policies beside a trial play to the horizon and have nothing to set.
+    stopping = {text: own for text, own in jobs.items() if stop or comparison.trial_of(own[0])}
+    calibrations = comparison.calibrations(stopping, rate) if rate else {}
     setting = _describe(bandits, runs)
-    click.echo(f"{setting} of {'up to ' * bool(stop)}{counted(horizon, 'round')}, seed {seed}.")
+    click.echo(f"{setting} of {'up to ' * stops}{counted(horizon, 'round')}, seed {seed}.")
     click.echo(f"Device: {devices_in_use()}.")
     schedule = print_feedback(feedback)
     bandits.announce()
+    findings.print_controls(bandits, jobs)
 
-    planned = jobs, calibrations, comparison.on_null_arms(jobs) if stop else {}
-    rounds = sum(map(comparison.rounds_in, planned))
+    is_table = bandits.groups[0].trials is not None
+    ranges &= is_table and runs * bandits.instances > 1
+    plausible = Plausible(bandits.groups, runs, seed) if ranges else None
+    if is_table:
+        findings.print_leader(bandits, seed)
+
+    def plans(jobs: "Jobs") -> "list[Jobs]":
+        nulls = comparison.on_null_arms(jobs) if stops else {}
+        return [jobs, plausible.jobs(jobs) if plausible else {}, nulls]
+
+    rounds = sum(map(comparison.rounds_in, (calibrations, *plans(jobs))))
     with reporting(None, rounds) as report:
         if rate:
             jobs = comparison.with_calibrated_rules(jobs, calibrations, rate, report)
-        results = comparison.averages(jobs, report)
-        nulls = comparison.averages(comparison.on_null_arms(jobs) if stop else {}, report)
+        results, drawn, nulls = comparison.averages_of(plans(jobs), report)
     ranked = comparison.ranking(results)
-    _print_ranking(ranked)
+    findings.print_ranking(ranked)
     print_if_single(runs)
-    more, bound = _report_designs(ranked, nulls, jobs, rate) if stop else {}, None
-    if not stop:
+    spans = plausible.ranges(results, drawn, next(iter(ranked))) if plausible else {}
+    if spans:
+        findings.print_ranges(ranked, spans)
+    more, bound = findings.report_designs(ranked, results, nulls, jobs, rate) if stops else {}, None
+    if not stops:
         bound = comparison.applicable_bound(list(policies.values()), bandits.groups, horizon)
     if bound is not None:
         reached = bound * math.log(horizon)
         click.echo(f"Asymptotic lower bound: {bound:.5g} log T = {reached:.5g}.")
-    files = _files(results, ranked, more, bound, f"{setting}\n{schedule}".strip())
+    files = findings.files(results, ranked, spans, more, bound, f"{setting}\n{schedule}".strip())
     outputs.write(files)
     outputs.discard(name for name in COMPARE_FILES if name not in files)
     click.echo(f"Wrote {', '.join(files)} in {click.format_filename(out)}.")
@@ -139,13 +168,14 @@ def _defaults(bandits: "Bandits", method: str, feedback: "Feedback | None") -> l
     texts = LEAP_BY_BATCHES if feedback and method == "leap" else DEFAULT_POLICIES[method]
     if click.get_current_context().params["data"] is not None and "RoundRobin" not in texts:
         texts = (*texts, "RoundRobin")  # the A/B test that a bandit would replace
-    left_out = [text for text in texts if text in _NEED_A_RANGE and not bandits.bounded]
-    if left_out:
-        click.echo(
-            f"The rewards have no known bounds, so {', '.join(left_out)} are left out. Give each a "
-            'model, as in --policy "KLUCB(Gaussian(std=1))" or "KLUCB(MomentBound(7, 0.7))".'
-        )
-    return [text for text in texts if text not in left_out]
+    if bandits.bounded:
+        return list(texts)
+    click.echo(
+        "The rewards have no known bounds, so KLUCB and Thompson take them as normal with unknown "
+        "variances, and IMED is left out. For heavy tails, give a model such as "
+        '--policy "KLUCB(MomentBound(7, 0.7))".'
+    )
+    return [_UNBOUNDED.get(text, text) for text in texts if text != "IMED"]
 
 
 def _describe(bandits: "Bandits", runs: int) -> str:
@@ -156,59 +186,3 @@ def _describe(bandits: "Bandits", runs: int) -> str:
     if bandits.instances == 1:
         return f"{arms}, {counted(runs, 'run')}"
     return f"Mean over {bandits.instances:,} instances of {arms}, each with {counted(runs, 'run')}"
-
-
-def _print_ranking(ranked: "Ranking") -> None:
-    rows = [
-        (text, [*figures["regret"], *(figures["difference"] if place else ())])
-        for place, (text, figures) in enumerate(ranked.items())
-    ]
-    places = decimals_for((row[0] for _, row in rows), (row[1] for _, row in rows))
-    cells = [[text, *(f"{value:.{places}f}" for value in row), "", ""][:5] for text, row in rows]
-    click.echo()
-    print_table(["policy", "regret", "stderr", "above best", "paired stderr"], cells)
-    click.echo()
-
-
-def _report_designs(
-    ranked: "Ranking", nulls: "dict[str, Average]", jobs: "Jobs", rate: float | None
-) -> dict[str, Any]:
-    """Print how long and how sure each policy is, and return its columns for summary.csv."""
-    from ..stopping.figures import columns
-    from .comparison import judged
-
-    found = {text: judged(figures, nulls.get(text)) for text, figures in ranked.items()}
-    print_designs(list(found), list(found.values()))
-    rules = {text: repr(jobs[text][0].rule) for text in ranked}
-    if rate:
-        click.echo(f"The rules, set on other runs for {100 * rate:g}% of false winners:")
-        click.echo("\n".join(f"  {text}: {rule}" for text, rule in rules.items()))
-    return {text: columns(found[text]) | {"rule": rules[text]} for text in ranked}
-
-
-def _files(
-    results: "dict[str, Average]",
-    ranked: "Ranking",
-    more: dict[str, Any],
-    bound: float | None,
-    title: str,
-) -> dict[str, bytes]:
-    from ..plots.curves import comparison_figure
-    from ..plots.stopping import design_figure
-
-    summary = (  # it has the ends of the curves, so that the two files agree to the last digit
-        {"policy": text, "regret": results[text].mean[-1], "stderr": results[text].stderr[-1]}
-        | more.get(text, {})
-        for text in ranked
-    )
-    curves = (
-        {"policy": text, "t": t, "regret": mean, "stderr": stderr}
-        for text in ranked
-        for t, mean, stderr in zip(*results[text][:3], strict=True)
-    )
-    return {
-        "summary.csv": output.csv_bytes(summary),
-        "curves.csv": output.csv_bytes(curves),
-        # In the order typed, so that a policy keeps its colour from one figure to the next.
-        "regret.png": output.figure_bytes(comparison_figure(results, bound, title)),
-    } | ({"stopping.png": output.figure_bytes(design_figure(results, title))} if more else {})

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from ..arms.null import pooled
 from ..engine.execution.executor import Block, Task, execute
 from ..engine.execution.job import Job
 from ..engine.execution.progress import Progress
+from ..engine.execution.tiles import Tiling, choose_tiling, cores
 from ..files.groups import InstanceGroup
 from ..files.rescaling import reward_range
 from ..numerics.estimates import Estimate, RunningEstimate
@@ -22,11 +23,15 @@ from ..policies.base import Policy
 from ..simulation.calibration import calibrated, calibrating
 from ..simulation.requests import job_for
 from ..simulation.simulating import require_valid_runs, warn_of_failures
+from ..simulation.trial_search import calibrated_trial, names_a_winner
 from ..stopping.figures import mean_of
+from ..stopping.trial import OUTCOMES, Trial
+from ..stopping.trial_parts import TrialRule, as_played, rule_beside
 from ..theory.divergences import lower_bound
 
 MAX_RUNS = 10**8  # of all policies and instances together; each keeps its final regret
 _FALSE_WINNERS = 500  # that a calibration meets, which sets its rate to within 4.5% of itself
+_LOSSES = ("regret", "regret_if_shipped", "difference")
 
 Jobs = dict[str, list[Job]]
 """For each policy, the jobs that play every instance, in the order of the groups."""
@@ -47,6 +52,21 @@ class Average(NamedTuple):
     correct: Any = None
     stopped_at: Any = None
     largest: Any = None  # of its statistic
+    simple_regret: Any = None
+    outcome_code: Any = None
+    declared: Any = None  # whether it declared a winner, which among equal arms is a false one
+
+    @property
+    def losses(self) -> dict[str, np.ndarray]:
+        """Each run's regret, and with a stopping rule its regret if shipped, as in `Result`."""
+        if self.stopped is None:
+            return {"regret": self.final}
+        later = (self.t[-1] - self.stopped_at) * self.simple_regret
+        return {"regret": self.final, "regret_if_shipped": self.final + later}
+
+    @property
+    def ranked_by(self) -> str:
+        return "regret" if self.stopped is None else "regret_if_shipped"
 
     @property
     def freedom(self) -> int:
@@ -56,17 +76,23 @@ class Average(NamedTuple):
 
 def ranking(results: Mapping[str, Average]) -> Ranking:
     """Each policy's figures, as in `summarize` over the instances and against the best."""
-    names = sorted(results, key=lambda name: results[name].mean[-1])
-    instances, runs = results[names[0]].final.shape
+    first = next(iter(results.values()))
+    losses, (instances, runs) = {name: x.losses for name, x in results.items()}, first.final.shape
+    names = sorted(results, key=lambda name: losses[name][first.ranked_by].mean(dtype=float))
 
     def stacked(field: str) -> np.ndarray:
         return np.concatenate([getattr(results[name], field) for name in names])
 
-    has_rule = results[names[0]].stopped is not None
+    has_rule = first.stopped is not None
     stops = [stacked(field) for field in ("stopped", "correct", "stopped_at") if has_rule]
     policy, instance = np.divmod(np.arange(len(names) * instances), instances)
     sampling = Sampling(np.broadcast_to(True, (len(policy), runs)), instance)
-    found = sampling.summary(policy, stacked("final"), np.zeros(len(names), int), stops)
+    ranked = np.concatenate([losses[name][first.ranked_by] for name in names])
+    found = sampling.summary(policy, ranked, np.zeros(len(names), int), stops)
+    if has_rule:
+        found = sampling.summary(policy, stacked("final")) | {
+            first.ranked_by if name == "regret" else name: x for name, x in found.items()
+        }
     return {
         name: {figure: Estimate(mean[row], stderr[row]) for figure, (mean, stderr) in found.items()}
         for row, name in enumerate(names)
@@ -78,16 +104,30 @@ def plan(
 ) -> Jobs:
     """Checked jobs for each policy, so that any refusal comes before any work."""
     require_few_runs(runs * len(policies) * sum(len(group.numbers) for group in groups))
+    options |= {"runs": runs, "in_blocks": True}
+    stop, trials = options.pop("stop", None), has_trials(policies)
 
     def checked(name: str, group: InstanceGroup) -> Job:
         try:
-            job = job_for(policies[name], group.arms, instances=group.numbers, **options)
+            rule = rule_beside(policies[name], stop, trials)
+            job = job_for(policies[name], group.arms, instances=group.numbers, stop=rule, **options)
+            # Tracing may refuse it too. The others are traced later, while earlier ones play.
+            if group is groups[0] or group is groups[-1]:
+                _ = job.trace_info
         except (TypeError, ValueError) as error:
             raise ValueError(f"{name}: {error}") from None
         job.check_assumptions()
-        return dataclasses.replace(job, runs=runs)  # it is played in blocks, so any size fits
+        return job
 
     return {name: [checked(name, group) for group in groups] for name in policies}
+
+
+def has_trials(policies: Mapping[str, Policy]) -> bool:
+    return any(isinstance(policy, Trial) for policy in policies.values())
+
+
+def trial_of(job: Job) -> Trial | None:
+    return job.rule.trial if isinstance(job.rule, TrialRule) else None
 
 
 def require_few_runs(total: int) -> None:
@@ -103,24 +143,38 @@ def rounds_in(jobs: Jobs) -> int:
 
 
 def averages(jobs: Jobs, progress: Progress) -> dict[str, Average]:
-    sums = {name: [_Sums(name, job) for job in jobs[name]] for name in jobs}
-    tasks = (Task(each.job, tag=each) for group in sums.values() for each in group)
-    with contextlib.closing(execute(tasks)) as blocks:
+    return averages_of([jobs], progress)[0]
+
+
+def averages_of(plans: Sequence[Jobs], progress: Progress) -> list[dict[str, Average]]:
+    """Of several plans for the same policies. Those on the same shapes share one program."""
+    sums = [{name: [_Sums(name, job) for job in x[name]] for name in x} for x in plans]
+
+    count = sum(map(len, plans[0].values()))
+
+    def tasks() -> Iterator[Task]:
+        for name in plans[0]:
+            tilings: dict[Any, Tiling] = {}
+            for each in (each for plan in sums for each in plan.get(name, ())):
+                if (kind := each.job.trace_info.identity) not in tilings:
+                    tilings[kind] = choose_tiling(each.job, jobs=max(count // cores(), 1))
+                yield Task(each.job, tiling=tilings[kind], tag=each)
+
+    with contextlib.closing(execute(tasks())) as blocks:
         for block in blocks:
             progress(block.rounds)
             if block.finished:
                 block.task.tag.add(block)
+    return [{name: _average(name, parts) for name, parts in plan.items()} for plan in sums]
 
-    def average(name: str) -> Average:
-        by_block = (values for each in sums[name] for values in each.finals)
-        runs, by_field = jobs[name][0].runs, zip(*by_block, strict=True)
-        final, *ends = (np.concatenate(values).reshape(-1, runs) for values in by_field)
-        unconverged = [each.unconverged for each in sums[name]]
-        warn_of_failures(unconverged, f"{name}: ", "unconverged in a sweep's results")
-        parts = [each.regret.estimate.summed(weight=1 / len(final)) for each in sums[name]]
-        return Average(jobs[name][0].save_at, *Estimate.total(parts), final, *ends)
 
-    return {name: average(name) for name in jobs}
+def _average(name: str, sums: Sequence["_Sums"]) -> Average:
+    job, by_block = sums[0].job, (values for each in sums for values in each.finals)
+    final, *ends = (np.concatenate(x).reshape(-1, job.runs) for x in zip(*by_block, strict=True))
+    unconverged = [each.unconverged for each in sums]
+    warn_of_failures(unconverged, f"{name}: ", "unconverged in a sweep's results")
+    parts = [each.regret.estimate.summed(weight=1 / len(final)) for each in sums]
+    return Average(job.save_at, *Estimate.total(parts), final, *ends)
 
 
 class _Sums:
@@ -142,7 +196,10 @@ class _Sums:
             self.regret.add(lanes // self.job.runs, saved.regret)
             self.finals.append([saved.regret[:, -1].copy()])
             if (ends := final.verdict) is not None:
-                self.finals[-1] += ends.stopped, ends.correct, ends.stopped_at, final.largest
+                self.finals[-1] += ends.stopped, ends.correct, ends.stopped_at
+                self.finals[-1] += final.largest, ends.simple_regret, ends.outcome_code
+                trial = trial_of(self.job)
+                self.finals[-1].append(names_a_winner(trial, ends) if trial else ends.stopped)
             self._added = lanes[-1] + 1
             self.unconverged += int(final.unconverged.sum())
 
@@ -203,19 +260,42 @@ def calibrations(jobs: Jobs, rate: float) -> Jobs:
 def with_calibrated_rules(jobs: Jobs, planned: Jobs, rate: float, progress: Progress) -> Jobs:
     """Each policy gets one rule, which meets the rate on average over the instances."""
 
-    def fitted(name: str, null: Average) -> list[Job]:
-        rule: Any = jobs[name][0].rule
+    def with_trial(jobs: Sequence[Job], trial: Trial) -> list[Job]:
+        policy, rule = as_played(trial, None)
+        return [dataclasses.replace(job, policy=policy, rule=rule) for job in jobs]
+
+    def searched(name: str, trial: Trial) -> Trial:
+        def rate_of(trial: Trial) -> np.ndarray:
+            return averages({name: with_trial(planned[name], trial)}, progress)[
+                name
+            ].declared.mean()
+
+        runs = sum(job.size for job in planned[name])
+        return calibrated_trial(trial, rate_of, rate, runs, planned[name][-1].arms.n_arms)
+
+    def fitted(name: str) -> list[Job]:
         try:
-            rule = calibrated(rule, null.largest.ravel(), rate)
+            if trial := trial_of(jobs[name][0]):
+                return with_trial(jobs[name], searched(name, trial))
+            given: Any = jobs[name][0].rule
+            rule = calibrated(given, nulls[name].largest.ravel(), rate)
         except ValueError as error:
             raise ValueError(f"{name}: {error}") from None
         return [dataclasses.replace(job, rule=rule) for job in jobs[name]]
 
-    return {name: fitted(name, null) for name, null in averages(planned, progress).items()}
+    nulls = averages({name: x for name, x in planned.items() if not trial_of(x[0])}, progress)
+    return jobs | {name: fitted(name) for name in planned}
+
+
+def outcomes(result: Average, trial: Trial) -> dict[str, Estimate]:
+    """The shares of a trial's runs that end in each way, and in which its control is beaten."""
+    found = {name: mean_of(result.outcome_code == code) for code, name in enumerate(OUTCOMES)}
+    found["horizon"] = found.pop("horizon")
+    return found | ({} if trial.control is None else {"control_beaten": mean_of(result.declared)})
 
 
 def judged(summary: Mapping[str, Estimate], null: Average | None) -> dict[str, Estimate]:
     """The figures of a policy's stopping rule."""
-    found = {name: x for name, x in summary.items() if name not in ("regret", "difference")}
+    found = {name: x for name, x in summary.items() if name not in _LOSSES}
     found["rounds_p90"] = Estimate(int(found["rounds_p90"].mean), found["rounds_p90"].stderr)
-    return found | {"false_winners": mean_of(null.stopped) if null else Estimate(0.0, 0.0)}
+    return found | {"false_winners": mean_of(null.declared) if null else Estimate(0.0, 0.0)}

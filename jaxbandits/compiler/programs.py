@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import functools
 import operator
+import weakref
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -13,10 +14,13 @@ from jax.extend import core
 
 from .expansions import expansion, scan_parts
 from .functions import FUNCTIONS
+from .operations import NAMES
 
 KEY = np.dtype(np.uint64)  # a Threefry key is one number
 _CALLS = {"jit", "remat2", "eval_jaxpr", "custom_jvp_call", "custom_vjp_call", "custom_vmap_call"}
 _COPIES = {"copy", "name", "stop_gradient", "optimization_barrier", "device_put", "random_clone"}
+_LONG = 50  # operations
+_routines: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 
 
 class DoesNotFit(ValueError):
@@ -34,13 +38,18 @@ class Variable:
 
     @staticmethod
     def like(aval: Any) -> "Variable":
-        dtype = getattr(aval, "dtype", aval)
-        dtype = KEY if not isinstance(dtype, np.dtype) and str(dtype) == "key<fry>" else dtype
-        if not isinstance(dtype, np.dtype) or dtype.char not in "?bBhHiIlLqQfd":
-            raise DoesNotFit(f"it uses the type {dtype}")
+        dtype = _stored_type(getattr(aval, "dtype", aval))
         if aval.size >= 2**27:
             raise DoesNotFit(f"it uses an array of {aval.size:,} entries")
         return Variable(aval.shape, dtype)
+
+
+@functools.cache
+def _stored_type(dtype: Any) -> np.dtype[Any]:
+    dtype = KEY if not isinstance(dtype, np.dtype) and str(dtype) == "key<fry>" else dtype
+    if not isinstance(dtype, np.dtype) or dtype.char not in "?bBhHiIlLqQfd":
+        raise DoesNotFit(f"it uses the type {dtype}")
+    return dtype
 
 
 class Step(NamedTuple):
@@ -98,6 +107,8 @@ class _Inliner:
         name, params = equation.primitive.name, equation.params
         if name in _COPIES:
             return inputs
+        if name == "jit" and (routine := _routine(params["jaxpr"])):
+            name, params = "routine", {"jaxpr": routine}
         if name in _CALLS:
             return self.inline(
                 params.get("jaxpr") or params.get("call_jaxpr") or params["call"], inputs
@@ -115,17 +126,34 @@ class _Inliner:
             name, params = "map", {"jaxpr": _function(name, *(x.dtype for x in inputs))}
         else:
             params = {key: _with_programs(value) for key, value in params.items()}
-        key = name, *inputs, *(x if isinstance(x, Program) else repr(x) for x in params.values())
-        if name == "cond" or key not in self.seen:
-            self.steps.append(Step(name, inputs, outputs, params))
-            self.seen[key] = outputs
-        return self.seen[key]
+        step = Step(name, inputs, outputs, params)
+        if name != "cond":
+            texts = (x if isinstance(x, Program) else repr(x) for x in params.values())
+            if (earlier := self.seen.setdefault((name, *inputs, *texts), outputs)) is not outputs:
+                return earlier
+        self.steps.append(step)
+        return outputs
 
 
 def _with_programs(value: Any) -> Any:
     if type(value) is tuple:
         return tuple(map(_with_programs, value))
     return flattened(value) if hasattr(value, "eqns") else value
+
+
+def _routine(jaxpr: Any) -> Program | None:
+    """A long formula in single integers, such as a cipher, which is worth writing only once.
+
+    With floats, the edge of a routine would decide which products are fused.
+    """
+    if len(jaxpr.eqns) < _LONG:
+        return None
+    if jaxpr not in _routines:
+        avals = (*jaxpr.in_avals, *(x.aval for each in jaxpr.eqns for x in each.outvars))
+        fits = all(not x.shape and getattr(x.dtype, "kind", "") in ("i", "u") for x in avals)
+        fits &= all(each.primitive.name in NAMES for each in jaxpr.eqns) and not jaxpr.consts
+        _routines[jaxpr] = flattened(jaxpr) if fits else None
+    return _routines[jaxpr]
 
 
 @functools.cache

@@ -57,7 +57,8 @@ def read_instances(path: str | Path, **options: Any) -> list[InstanceGroup]:
             family, laws = Bernoulli, _rates(rows, values * used[:, None], columns[1])
         else:
             family, laws = _observed(rows, values[:, 0], used, absent, labels[-1])
-        return _grouped(family, laws, rows, labels[-1].lines, absent)
+        tries = used * (values[:, 1] if are_counts else 1)
+        return _grouped(family, laws, rows, labels[-1].lines, absent, tries)
 
 
 def read_table(
@@ -241,7 +242,7 @@ def _rates(rows: Rows, counts: np.ndarray, trials: Column) -> Laws:
 
 
 def _grouped(
-    family: Any, laws: Laws, rows: Rows, lines: np.ndarray, absent: np.ndarray
+    family: Any, laws: Laws, rows: Rows, lines: np.ndarray, absent: np.ndarray, tries: np.ndarray
 ) -> list[InstanceGroup]:
     names, sizes = np.array(list(laws), object), np.array(list(map(len, laws.values())))
     if "" not in laws and (single := names[sizes == 1]).size:  # most often a mistyped name
@@ -253,7 +254,9 @@ def _grouped(
         arms = family([list(laws[name].values()) for name in own])
         read = np.concatenate([each for name in own for each in rows[name].values()])
         counted = len(pd.unique(lines[read])), int(absent[read].sum())
-        return InstanceGroup(arms, numbers, own, tuple(tuple(laws[n]) for n in own), *counted)
+        named = tuple(tuple(laws[name]) for name in own)
+        trials = np.array([[tries[rows[name][arm]].sum() for arm in laws[name]] for name in own])
+        return InstanceGroup(arms, numbers, own, named, *counted, trials)
 
     return [group(np.flatnonzero(sizes == size)) for size in np.unique(sizes)]
 

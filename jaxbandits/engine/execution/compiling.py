@@ -23,6 +23,7 @@ from ..loop import run as one
 from .job import Job, Lanes
 from .tiles import Tiling
 
+_FEW_OPERATIONS = 512  # which take a lane less time than its reports take to store
 _compiled = Recent()
 
 
@@ -73,12 +74,15 @@ class Programs:
 
 def programs_for(job: Job, tiling: Tiling) -> Programs:
     """Trace in the caller's thread, whose JAX settings other threads would not see."""
-    target = _host_target(job, tiling, tiling.lanes)
+    target, draft = _host_target(job, tiling, tiling.lanes), tiling.is_slight
+    tiling = tiling._replace(is_brief=False, is_slight=False)  # which change no other program
 
     def on_host() -> Programs:
         begin, advance = _kernels(job, tiling)
-        once = host_target(tiling.lanes, ragged=False, brief=True)
-        return Programs(Lazy(HostKernel(begin, once)), Lazy(HostKernel(advance, target)), "kernel")
+        lanes = 1 if begin.operations < _FEW_OPERATIONS else tiling.lanes  # scalars compile soonest
+        first = HostKernel(begin, host_target(lanes, ragged=False, brief=True), draft=True)
+        later = HostKernel(advance, target, draft=draft)
+        return Programs(Lazy(first), Lazy(later), "kernel")
 
     def by_kernel() -> Programs | None:
         if tiling.platform == "cpu":
@@ -96,7 +100,7 @@ def programs_for(job: Job, tiling: Tiling) -> Programs:
 def whole_runs(job: Job, tiling: Tiling) -> Callable[[Any, Lanes], one.Report]:
     """Both programs as one operation of a caller's trace, on (fixed, schedule) and the lanes."""
     (fixed, schedule, lane), (begin, advance) = _inputs(job, tiling), functions(job)
-    target = _host_target(job, tiling, job.size)
+    target, tiling = _host_target(job, tiling, job.size), tiling._replace(is_slight=False)
 
     def play(shared: Any, lane: Lanes) -> one.Report:
         return advance(shared, (lane.own, begin(shared[0], lane)))[1]

@@ -11,6 +11,7 @@ import jax
 import numpy as np
 
 from ...arms.base import Arms, Sampler
+from ...arms.family import Family
 from ...arms.gaps import exact_means
 from ...numerics import programs
 from ...numerics.streams import Words
@@ -53,7 +54,8 @@ class Job:
     """Lanes are numbered row-major over (*shape, runs).
 
     A caller that splits its work sets `instances`, the number of each instance of the arms in
-    row-major order, so that every part gets the rewards that it would get in the whole.
+    row-major order, so that every part gets the rewards that it would get in the whole. With
+    `first_runs`, each instance's runs are numbered from its entry.
     """
 
     policy: Policy
@@ -71,6 +73,7 @@ class Job:
     rule: Rule | None = None
     enforces: bool = True  # or else the rule's statistic is only watched
     given: Any = None  # an array for the observer, with a row for each lane
+    first_runs: np.ndarray | None = None
     x64: bool = dataclasses.field(default_factory=lambda: bool(jax.enable_x64.value))
 
     def check_assumptions(self) -> None:
@@ -169,7 +172,7 @@ class Job:
             widened(inputs) if self.needs_x64 else inputs
         )
         with self.precision():
-            sampler = _sampler(arms)
+            sampler: Any = arms if type(arms).sampler is Family.sampler else _sampler(arms)
         given = (
             self.given
             if self.given is None
@@ -213,6 +216,8 @@ class Job:
         numbers = numbers.take(np.arange(count), mode="clip")
         cells, run = np.divmod(numbers, self.runs)
         instance = position_in(batch_shape(self.arms), self.shape, cells)
+        if self.first_runs is not None:
+            run = run + np.ravel(self.first_runs)[instance]
         if self.instances is not None:
             instance = np.ravel(self.instances)[instance]
         own = split_cells(self._traced_setting[0], self.shape, cells)[0]
