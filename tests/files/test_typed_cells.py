@@ -110,7 +110,7 @@ def test_the_old_binary_format():
     """LibreOffice saved the file. Row 3 has =1/0 under `rate`, and =NA() under `y`."""
     path = Path(__file__).with_name("errors.xls")
     assert means(path, missing="skip") == {"A": 1.125}
-    with pytest.raises(ValueError, match=r"line 3, column 'rate'.*#ERROR"):
+    with pytest.raises(ValueError, match=r"line 3, column 'rate'.*#DIV/0!"):
         means(path, reward="rate", missing="zero")
 
 
@@ -144,7 +144,7 @@ def test_the_new_binary_format(tmp_path):
     }
     path = zipped(tmp_path / "book.xlsb", parts)
     assert means(path) == {"A": 1.125}
-    with pytest.raises(ValueError, match=r"line 2, column 'rate'.*#ERROR"):
+    with pytest.raises(ValueError, match=r"line 2, column 'rate'.*#DIV/0!"):
         means(path, reward="rate", missing="zero")
 
 
