@@ -51,6 +51,8 @@ def cases() -> dict[str, dict[str, Any]]:
         "TopTwo(Bounded), 2 arms": case(jb.TopTwo(models.Bounded()), shares),
         "TrackAndStop(MomentBound), 2 arms": case(jb.TrackAndStop(moment), tails),
         "RobustUCB, 2 arms": case(jb.RobustUCB(7, 0.7), tails),
+        "BayesOptimal, 2 arms": case(jb.BayesOptimal(), two, horizon=100),
+        "Gittins, 2 arms": case(jb.Gittins(), two, horizon=100),
         "UCB, observing pulls and means": case(jb.UCB(), ten, observe=["pulls", "mean"]),
         "Thompson, observing probabilities": case(jb.Thompson(), shares, observe=["probabilities"]),
         "UCB, in batches": case(jb.UCB(), ten, feedback=jb.Feedback(every=100)),

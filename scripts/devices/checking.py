@@ -51,7 +51,7 @@ def tried(name: str, judge: Callable[[str], tuple[str, bool]]) -> tuple[list[str
 
 def against_the_cpu(name: str) -> tuple[list[str], bool]:
     def play(engine: str) -> jb.Result:
-        return jb.simulate(**cases()[name], horizon=HORIZON, runs=RUNS, engine=engine)
+        return jb.simulate(**{"horizon": HORIZON} | cases()[name], runs=RUNS, engine=engine)
 
     def judge(engine: str) -> tuple[str, bool]:
         with jax.default_device(jax.devices("cpu")[0]):

@@ -51,7 +51,7 @@ def jobs(engine: str, quick: bool) -> Iterator[tuple[str, Job]]:
     size: Any = {"horizon": 10_000, "runs": 2**18, "engine": engine}
     for name, case in cases().items():
         if name in QUICK[engine] or not quick:
-            yield name, job_for(**case, **size)
+            yield name, job_for(**size | case)
     if not quick:
         job = job_for(jb.SoftElim(0.5), cases()["UCB"]["arms"], **size)
         baseline = np.zeros((job.size, scores.STOPS), np.float32)
